@@ -1,0 +1,117 @@
+// Package flat decodes one JSON object or msgpack map into a Go value. It is
+// forgiving about how a value is spelled and strict about what it means.
+package flat
+
+import (
+	"bytes"
+	"errors"
+	"reflect"
+	"sync"
+
+	"github.com/tinylib/msgp/msgp"
+)
+
+// ErrDeleted reports a soft delete: the field tagged `ratchet:"deleted"` is set.
+var ErrDeleted = errors.New("the record is deleted")
+
+// An error's text becomes a dead letter's reason, and reasons are grouped by
+// text, so none holds a value, an offset or an index.
+var (
+	errEmpty     = errors.New("the value is empty; it needs one JSON object or msgpack map")
+	errNotRecord = errors.New("the value is not a JSON object or msgpack map")
+	errUTF16     = errors.New("the value is UTF-16 or UTF-32; it needs UTF-8")
+	errJSON      = errors.New("the value is not valid JSON")
+	errMsgpack   = errors.New("the value is not valid msgpack")
+	errTrailing  = errors.New("the value has more data after its one record")
+	errTooDeep   = errors.New("the value is nested more than 1000 levels deep")
+)
+
+const (
+	maxDepth = 1000
+
+	// A few bytes can stand for a large struct or a long number, so the decoded
+	// form may take baseBudget plus budgetPerByte for each byte of input.
+	baseBudget    = 1 << 20
+	budgetPerByte = 8
+)
+
+var decoders = sync.Pool{New: func() any { return new(decoder) }}
+
+// Decode replaces *into with the record in value. Fields are matched by their
+// json tags (untagged ones by name, in any case) and unknown ones are dropped.
+// Of a repeated key, the last counts. Nothing in *into refers to value.
+//
+//	string    a UTF-8 string; a number, as plain decimal digits; a msgpack time, as RFC 3339
+//	integers  a number or numeric string with a whole value: 3, 3.0, " 3 "
+//	floats    a finite number or numeric string
+//	bool      true, false, those words in any case with spaces around, 0, 1
+//	slices    an array; []byte takes msgpack binary or base64 text
+//	structs   an object; embedded structs are flattened
+//	maps      an object; keys must be strings
+//	any       anything, with numbers as json.Number
+//
+// A type with UnmarshalText, such as time.Time, gets the value as text, and one
+// with only UnmarshalJSON gets it as JSON. Absent, null and "" all give the zero
+// value: nil for a pointer, but an empty, non-nil slice or map.
+//
+// The ratchet tag takes these options:
+//
+//	required  absent, null or "" is an error
+//	lenient   a value of the wrong kind counts as absent
+//	deleted   any value but null or "" gives ErrDeleted, whatever else is wrong (top level only)
+//	-         the field is never read, so one struct can serve as input and output
+//
+// An error names the field and the kind of value it needs, never the value.
+func Decode[T any](value []byte, into *T) error {
+	p, err := planFor(reflect.TypeFor[T]())
+	if err != nil {
+		return err
+	}
+	d := decoders.Get().(*decoder)
+	defer decoders.Put(d)
+	return d.record(value, p, reflect.ValueOf(into).Elem())
+}
+
+func (d *decoder) record(value []byte, p *plan, into reflect.Value) error {
+	defer d.reset()
+	if err := d.open(value); err != nil {
+		return err
+	}
+	d.budget = baseBudget + budgetPerByte*len(value)
+	d.value(p, into, d.in.read())
+	switch {
+	case d.deleted:
+		return ErrDeleted
+	case d.in.finish() != nil:
+		return d.in.finish()
+	}
+	return d.err
+}
+
+// open chooses the reader by the first byte: no msgpack map begins like JSON.
+func (d *decoder) open(value []byte) error {
+	text := bytes.TrimLeft(bytes.TrimPrefix(value, []byte("\uFEFF")), " \t\r\n")
+	switch {
+	case len(text) == 0:
+		return errEmpty
+	case msgp.NextType(value) == msgp.MapType:
+		d.msgpack.rest = value
+		d.in = &d.msgpack
+	case looksWide(value):
+		return errUTF16
+	case text[0] == '{':
+		d.json.dec.ResetBytes(text)
+		d.in = &d.json
+	default:
+		return errNotRecord
+	}
+	return nil
+}
+
+func looksWide(value []byte) bool {
+	switch string(value[:min(2, len(value))]) {
+	case "\xff\xfe", "\xfe\xff", "{\x00", "\x00{":
+		return true
+	}
+	return false
+}
