@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# Chromium, for the console's test.
+apt_install chromium chromium
