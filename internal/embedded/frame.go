@@ -61,21 +61,22 @@ func (op operation) verb() []byte {
 	return verb
 }
 
-// senderName is the name in a client's CONNECT, or in the INFO of a server that dialled a route.
-func (op operation) senderName() (string, bool) {
+// senderName is the name in a client's CONNECT, or in the INFO of a server that dialled a route. Only the
+// first counts: a route's later INFOs tell of other servers.
+func (op operation) senderName() string {
 	verb, body, _ := bytes.Cut(op.line, []byte(" "))
-	if string(verb) != "CONNECT" && string(verb) != "INFO" {
-		return "", false
-	}
 	var hello struct {
 		Name       string `json:"name"`
 		ServerName string `json:"server_name"`
+		Cluster    string `json:"cluster"`
 	}
-	err := json.Unmarshal(body, &hello)
-	if string(verb) == "INFO" {
-		hello.Name = hello.ServerName
+	switch {
+	case len(body) == 0 || json.Unmarshal(body, &hello) != nil:
+		return ""
+	case string(verb) == "CONNECT" && hello.Cluster == "":
+		return hello.Name
 	}
-	return hello.Name, err == nil && hello.Name != ""
+	return hello.ServerName
 }
 
 // frame parses "VERB subject [sid] [reply] [header size] size".

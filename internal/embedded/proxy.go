@@ -131,8 +131,8 @@ func (p *Proxy) forward(to *pipe, op operation, raw []byte) {
 		return
 	}
 	if op.payload == nil || len(p.gates)+len(p.trips) == 0 {
-		if name, ok := op.senderName(); ok && to.toServer {
-			to.link.name = name
+		if to.toServer && to.link.name == "" {
+			to.link.name = op.senderName()
 		}
 		to.push(raw)
 		return
