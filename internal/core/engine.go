@@ -1,0 +1,192 @@
+// Package core is the runtime that entities, views and inboxes declare themselves to.
+// It owns the program's streams, the heartbeat, readiness, and the start and drain of every lane.
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ratchet/ratchet/internal/health"
+	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/lease"
+	"github.com/ratchet/ratchet/internal/neighbour"
+	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/store"
+	"github.com/ratchet/ratchet/internal/telemetry"
+	"github.com/ratchet/ratchet/internal/wire"
+)
+
+// Config is ratchet.Config, which documents it.
+type Config struct {
+	Name     string
+	Bucket   string
+	Consumer string
+	Markers  string
+	Replicas int
+	Logger   *slog.Logger
+	Lease    time.Duration
+	Settle   time.Duration
+}
+
+// Engine has no exported fields, so that ratchet.Engine, which is defined as it, shows none.
+// Declare everything before Run, from one goroutine.
+type Engine struct {
+	config  Config
+	env     lane.Env
+	wire    *wire.Client
+	notes   *notes.Store
+	metrics *telemetry.Metrics
+
+	streams    []ownStream
+	lanes      []*lane.Lane
+	types      []Type
+	neighbours []*neighbour.Neighbour
+	services   []func(stop, work context.Context)
+	extensions []any
+	mistakes   []error
+
+	started atomic.Pointer[time.Time]
+	stopped atomic.Bool
+}
+
+// New returns an engine. It does no I/O.
+func New(js jetstream.JetStream, config Config) (*Engine, error) {
+	switch {
+	case js == nil:
+		return nil, errors.New("ratchet: the JetStream is nil")
+	case !store.ValidName(config.Name):
+		return nil, fmt.Errorf("ratchet: Config.Name %q must be %s", config.Name, NameRule)
+	case config.Replicas < 0 || config.Replicas > 5:
+		return nil, errors.New("ratchet: Config.Replicas must be 0 to 5")
+	case config.Lease < 0 || config.Lease > 0 && config.Lease < 100*time.Millisecond || config.Settle < 0:
+		return nil, errors.New("ratchet: Config.Lease must be at least 100ms, and Config.Settle not negative")
+	}
+	config.Consumer = cmp.Or(config.Consumer, config.Name)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	config.Lease = cmp.Or(config.Lease, 10*time.Second)
+	config.Settle = cmp.Or(config.Settle, 15*time.Second)
+
+	e := &Engine{config: config, wire: wire.New(js.Conn()), metrics: telemetry.New()}
+	e.env = lane.Env{JS: js, Log: config.Logger, Health: health.NewBoard(config.Logger)}
+	e.env.State = e.NewStream("state", jetstream.LimitsPolicy)
+	e.env.Jobs = e.NewStream("jobs", jetstream.WorkQueuePolicy)
+	e.env.Lease = lease.New(e.env.State, config.Lease)
+	e.env.Tickets = lane.NewTickets(e.env.State, e.env.Lease)
+	e.notes = notes.New(e.env.State)
+	e.env.Health.Report(enginePart, health.ErrStarting)
+	return e, nil
+}
+
+// NameRule says what store.ValidName accepts.
+const NameRule = "1 to 64 letters, digits, '-' or '_'"
+
+// Config returns the configuration with its defaults filled in.
+func (e *Engine) Config() Config { return e.config }
+
+// Env returns the connection, streams, lease, tickets, health and logger.
+func (e *Engine) Env() lane.Env { return e.env }
+
+// Wire returns the client for store.Bucket and other pipelined requests.
+func (e *Engine) Wire() *wire.Client { return e.wire }
+
+// Notes returns the store of waiting notes and dead letters.
+func (e *Engine) Notes() *notes.Store { return e.notes }
+
+// Reject records a mistake in a declaration. Run and Attach return it.
+func (e *Engine) Reject(format string, args ...any) {
+	e.mistakes = append(e.mistakes, fmt.Errorf("ratchet: "+format, args...))
+}
+
+// NewLane declares a lane, which Run runs.
+func (e *Engine) NewLane(config lane.Config) *lane.Lane {
+	if !store.ValidName(config.Name) || e.Lane(config.Name) != nil {
+		e.Reject("the name %q must be unique, and %s", config.Name, NameRule)
+	}
+	l := lane.New(e.env, config)
+	e.lanes = append(e.lanes, l)
+	e.Go(l.Run)
+	return l
+}
+
+// Lanes returns the declared lanes.
+func (e *Engine) Lanes() []*lane.Lane { return e.lanes }
+
+// Lane returns the lane of that name, or nil.
+func (e *Engine) Lane(name string) *lane.Lane {
+	if i := slices.IndexFunc(e.lanes, func(l *lane.Lane) bool { return l.Name == name }); i >= 0 {
+		return e.lanes[i]
+	}
+	return nil
+}
+
+// NewNeighbour declares a neighbour, whose health then shows in metrics and heartbeats.
+func (e *Engine) NewNeighbour(name string, timeout time.Duration) *neighbour.Neighbour {
+	if name == "" || slices.ContainsFunc(e.neighbours, func(n *neighbour.Neighbour) bool { return n.Name == name }) {
+		e.Reject("the name %q of a sink, lookup or store must be unique and not empty", name)
+	}
+	n := neighbour.New(name, timeout, e.env.Log)
+	e.neighbours = append(e.neighbours, n)
+	return n
+}
+
+// Go has Run call service once the streams exist. It should wind down when stop ends, and must return when work does.
+func (e *Engine) Go(service func(stop, work context.Context)) {
+	if e.started.Load() != nil {
+		panic("ratchet: declare everything before Run")
+	}
+	e.services = append(e.services, service)
+}
+
+// Type is a declared entity, view or inbox.
+type Type struct {
+	Name string
+	// Kind is "entity", "view" or "inbox".
+	Kind string
+	Lane *lane.Lane
+	// Explain, if set, describes what is stored for an ID, without its personal data. It needs only Attach.
+	Explain func(ctx context.Context, id string) (Explanation, error)
+}
+
+// Explanation is the state of a view's model or an inbox's event.
+type Explanation struct {
+	// State is a word or two, such as "live", "sleeping" or "done". It is empty when nothing is stored.
+	State string
+	Facts []Fact
+}
+
+// Fact is one line of an Explanation.
+type Fact struct{ Name, Value string }
+
+// Declare makes a type known to ops, and returns its counters.
+func (e *Engine) Declare(t Type) *telemetry.Type {
+	if !store.ValidName(t.Name) || slices.ContainsFunc(e.types, func(other Type) bool { return other.Name == t.Name }) {
+		e.Reject("the %s name %q must be unique, and %s", t.Kind, t.Name, NameRule)
+	}
+	e.types = append(e.types, t)
+	return e.metrics.Type(t.Name)
+}
+
+// Types returns what was declared.
+func (e *Engine) Types() []Type { return e.types }
+
+// Extension returns the engine's one value of type T. If there is none yet, create makes it, unless it is nil.
+func Extension[T any](e *Engine, create func(*Engine) T) (value T) {
+	for _, extension := range e.extensions {
+		if found, ok := extension.(T); ok {
+			return found
+		}
+	}
+	if create != nil {
+		value = create(e)
+		e.extensions = append(e.extensions, value)
+	}
+	return value
+}

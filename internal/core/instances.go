@@ -1,0 +1,58 @@
+package core
+
+import (
+	"context"
+	"os"
+	"time"
+
+	json "github.com/goccy/go-json"
+
+	"github.com/ratchet/ratchet/internal/neighbour"
+	"github.com/ratchet/ratchet/internal/store"
+	"github.com/ratchet/ratchet/internal/telemetry"
+)
+
+// Instance is what a running engine says of itself in each heartbeat.
+type Instance struct {
+	ID      string    `json:"id"`
+	Host    string    `json:"host"`
+	Started time.Time `json:"started"`
+	// Beat is when the heartbeat was stored.
+	Beat time.Time `json:"-"`
+	// Problem says why the instance is not ready, if it is not.
+	Problem    string             `json:"problem,omitempty"`
+	Counts     []telemetry.Count  `json:"counts"`
+	Neighbours []neighbour.Report `json:"neighbours"`
+}
+
+func (e *Engine) heartbeat() []byte {
+	host, _ := os.Hostname() // only a label
+	instance := Instance{ID: e.env.Lease.Instance, Host: host, Started: *e.started.Load(), Counts: e.metrics.Counts()}
+	if err := e.Ready(); err != nil {
+		instance.Problem = err.Error()
+	}
+	for _, n := range e.neighbours {
+		instance.Neighbours = append(instance.Neighbours, n.Report())
+	}
+	return store.Encode(instance)
+}
+
+// Instances returns the live instances.
+func (e *Engine) Instances(ctx context.Context) ([]Instance, error) {
+	beats, err := e.env.Lease.Heartbeats(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var instances []Instance
+	for _, beat := range beats {
+		if !beat.Alive {
+			continue
+		}
+		instance := Instance{Beat: beat.Time}
+		if err := json.Unmarshal(beat.Data, &instance); err != nil {
+			return nil, err
+		}
+		instances = append(instances, instance)
+	}
+	return instances, nil
+}

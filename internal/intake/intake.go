@@ -1,0 +1,132 @@
+// Package intake pulls messages from a JetStream consumer, never more than its caller has room for.
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ratchet/ratchet/internal/store"
+	"github.com/ratchet/ratchet/internal/wire"
+)
+
+const (
+	// expiry is short because a stop waits it out: a pull whose client has gone can make the server skip a key.
+	expiry = 500 * time.Millisecond
+	// grace is how long past its expiry a silent pull is believed in.
+	grace = 3 * time.Second
+)
+
+var errSilent = errors.New("the consumer does not answer")
+
+// Puller makes one pull at a time on one consumer.
+type Puller struct {
+	conn    *nats.Conn
+	request string
+	inbox   string
+	sub     *nats.Subscription
+	deliver func(*Message)
+
+	mu    sync.Mutex
+	pulls int
+	left  int
+	heard bool
+	ended chan error
+}
+
+// Open prepares to pull. Messages go to deliver one at a time, also those of a pull that was given up on.
+func Open(js jetstream.JetStream, stream, consumer string, deliver func(*Message)) (*Puller, error) {
+	p := &Puller{
+		conn: js.Conn(), inbox: js.Conn().NewInbox() + ".", deliver: deliver,
+		request: store.APIPrefix(js) + "CONSUMER.MSG.NEXT." + stream + "." + consumer,
+	}
+	var err error
+	p.sub, err = wire.Subscribe(p.conn, p.inbox+"*", p.receive)
+	return p, err
+}
+
+// Close ends the deliveries.
+func (p *Puller) Close() { _ = p.sub.Unsubscribe() } // fails only on a closed connection
+
+// ErrByteLimit ends a pull whose next message did not fit. Nothing is wrong, except in a consumer's first pass.
+var ErrByteLimit = errors.New("the pull reached its byte limit")
+
+// Pull asks for up to count messages and maxBytes (0 for any size), and returns once they
+// are delivered or half a second has passed. After an error, check that the consumer still exists.
+func (p *Puller) Pull(ctx context.Context, count, maxBytes int) error {
+	if !p.conn.IsConnected() {
+		return wire.ErrDisconnected
+	}
+	ended := make(chan error, 1)
+	p.mu.Lock()
+	p.pulls++
+	p.left, p.heard, p.ended = count, false, ended
+	reply := p.inbox + strconv.Itoa(p.pulls)
+	p.mu.Unlock()
+
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, count, maxBytes, expiry)
+	if err := p.conn.PublishRequest(p.request, reply, request); err != nil {
+		return err
+	}
+	watchdog := time.NewTicker(expiry + grace)
+	defer watchdog.Stop()
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-watchdog.C:
+			p.mu.Lock()
+			heard := p.heard
+			p.heard = false
+			p.mu.Unlock()
+			if !heard {
+				return errSilent
+			}
+		}
+	}
+}
+
+func (p *Puller) receive(m *nats.Msg) {
+	status := wire.Status(m)
+	if status == "" {
+		p.deliver(newMessage(p.conn, m))
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.heard = true
+	var err error
+	if status == "" {
+		if p.left--; p.left != 0 {
+			return
+		}
+	} else if m.Subject == p.inbox+strconv.Itoa(p.pulls) {
+		err = statusError(status, m.Header.Get("Description"))
+	} else {
+		return
+	}
+	select {
+	case p.ended <- err:
+	default:
+	}
+}
+
+func statusError(status, description string) error {
+	switch {
+	case status == "408", status == "404", description == "Batch Completed":
+		return nil
+	case strings.Contains(description, "Exceeds MaxBytes"):
+		return ErrByteLimit
+	case status == wire.NoResponders:
+		return jetstream.ErrConsumerNotFound
+	}
+	return fmt.Errorf("pull ended with %s %s", status, description)
+}

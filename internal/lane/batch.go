@@ -1,0 +1,124 @@
+package lane
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// planningLimit frees a planner's place when its batch turns out to wait on something.
+	planningLimit = 100 * time.Millisecond
+	// waveEvery is the longest that a finished item waits for the rest of its batch.
+	waveEvery = 100 * time.Millisecond
+)
+
+// Batch is a set of items with distinct keys.
+type Batch struct {
+	Items []*Item
+	// Background batches hold retries, fan-outs and resyncs, which yield to live changes.
+	Background bool
+	// Ticket lists the batch's keys. It is not stored until it is opened, so a handler that claims nothing pays nothing.
+	Ticket *Ticket
+
+	lane *Lane
+	// Planned lets the next batch start. Call it when the CPU-bound part is over.
+	Planned func()
+
+	mu       sync.Mutex
+	finished []*Item
+	left     int
+	wake     chan struct{}
+}
+
+func (l *Lane) newBatch(c class, items []*Item) *Batch {
+	l.queue.planning[c]++
+	return &Batch{
+		Items: items, Background: c == background, lane: l, left: len(items), wake: make(chan struct{}, 1),
+		Planned: sync.OnceFunc(func() {
+			l.mu.Lock()
+			l.queue.planning[c]--
+			l.mu.Unlock()
+			l.signal()
+		}),
+	}
+}
+
+func (b *Batch) run(ctx context.Context) {
+	keys := make([]string, len(b.Items))
+	for i, item := range b.Items {
+		item.Index, keys[i] = i, item.Key
+	}
+	b.Ticket = b.lane.NewTicket(keys)
+	defer b.Ticket.Forget()
+	defer b.Planned()
+	defer time.AfterFunc(planningLimit, b.Planned).Stop()
+	b.lane.Handle(ctx, b)
+}
+
+// Done hands an item to Commit. Call it once for each item, from any goroutine, even after ctx has ended.
+func (b *Batch) Done(item *Item) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.finished = append(b.finished, item)
+	if b.left--; b.left == 0 || len(b.finished) == 1 {
+		select {
+		case b.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Commit returns when every item is done and committed. It commits in waves, so that a slow item holds
+// up no others. For each wave it calls finish, if set, until that works; stores what the items ask for Again;
+// takes their keys off the ticket; and only then acknowledges their messages.
+func (b *Batch) Commit(ctx context.Context, finish func(wave []*Item) error) {
+	for last := false; !last; {
+		<-b.wake
+		var wave []*Item
+		if wave, last = b.wave(false); !last {
+			select {
+			case <-b.wake:
+			case <-time.After(waveEvery):
+			}
+			wave, last = b.wave(true)
+		}
+		if len(wave) == 0 {
+			continue
+		}
+		committed := b.commit(ctx, wave, finish) == nil
+		b.lane.release(wave, func(r *receipt) {
+			if committed {
+				r.message.Ack()
+			}
+		})
+	}
+}
+
+func (b *Batch) wave(partial bool) (wave []*Item, last bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if last = b.left == 0; last || partial {
+		wave, b.finished = b.finished, nil
+	}
+	return wave, last
+}
+
+func (b *Batch) commit(ctx context.Context, wave []*Item, finish func([]*Item) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if finish != nil {
+		if err := b.lane.Persist(ctx, func() error { return finish(wave) }); err != nil {
+			return err
+		}
+	}
+	if err := b.lane.storeAgain(ctx, wave); err != nil {
+		return err
+	}
+	keys := make([]string, len(wave))
+	for i, item := range wave {
+		keys[i] = item.Key
+	}
+	return b.lane.Persist(ctx, func() error { return b.Ticket.Close(ctx, keys) })
+}

@@ -1,0 +1,254 @@
+package lane
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ratchet/ratchet/internal/health"
+	"github.com/ratchet/ratchet/internal/intake"
+	"github.com/ratchet/ratchet/internal/retry"
+	"github.com/ratchet/ratchet/internal/wire"
+)
+
+const (
+	maxHeldBytes = 16 << 20
+	pullBytes    = 8 << 20
+	// Prepare gets more time with each try: a request is lost in a change of leader,
+	// but a consumer on a large stream is also slow to create or describe.
+	firstPrepareLimit = 5 * time.Second
+	lastPrepareLimit  = 5 * time.Minute
+)
+
+// Source is a pull consumer, with explicit acks, that feeds a lane.
+type Source struct {
+	Stream, Consumer string
+	AckWait          time.Duration
+	// Prepare makes sure that the consumer exists. It runs before the first pull and after each failed one,
+	// until it works; meanwhile its error keeps the instance unready.
+	Prepare func(context.Context) error
+	// Route names a message's key, and may pass on what it decoded to find it. A message without
+	// a key is acknowledged and dropped. Route runs on one goroutine, in the order of delivery.
+	Route func(*intake.Message) (key string, routed any)
+	// Reloadable says that a Look at the key does the work of its message, so a stop need leave none unacknowledged.
+	Reloadable bool
+}
+
+// Consume adds a source. Call it before Run.
+func (l *Lane) Consume(source Source) {
+	l.sources = append(l.sources, source)
+	l.env.Health.Report(consumerPart(source.Consumer), health.ErrStarting)
+}
+
+// Sources returns what Consume added.
+func (l *Lane) Sources() []Source { return l.sources }
+
+// feed is a running source. The lane's mutex guards it.
+type feed struct {
+	Source
+	held         map[*receipt]int
+	items, bytes int
+	freed        chan struct{}
+	closed       bool
+	// latest is the last delivery, if the consumer had more after it.
+	latest *intake.Message
+}
+
+// hold counts a message against the feed's room, or hands it back if it came too late.
+func (f *feed) hold(r *receipt, items int) bool {
+	if f.closed {
+		r.message.Nak(0)
+		return false
+	}
+	f.held[r] = items
+	f.items += items
+	f.bytes += len(r.message.Data)
+	return true
+}
+
+func (f *feed) drop(r *receipt) {
+	f.items -= f.held[r]
+	f.bytes -= len(r.message.Data)
+	delete(f.held, r)
+	select {
+	case f.freed <- struct{}{}:
+	default:
+	}
+}
+
+func (l *Lane) takeMessage(f *feed, r *receipt) {
+	key, routed := f.Route(r.message)
+	if key == "" {
+		r.message.Ack()
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if f.latest = r.message; r.message.Pending == 0 {
+		f.latest = nil
+	}
+	if f.hold(r, 1) {
+		item := l.queue.add(key, urgent, r)
+		item.Deliveries = append(item.Deliveries, Delivery{r.message, routed})
+		if l.queue.planning[urgent] < planners {
+			l.signal()
+		}
+	}
+}
+
+func (l *Lane) startFeed(stop, work context.Context, source Source, take func(*feed, *receipt)) {
+	f := &feed{Source: source, held: map[*receipt]int{}, freed: make(chan struct{}, 1)}
+	l.mu.Lock()
+	l.feeds = append(l.feeds, f)
+	l.mu.Unlock()
+	l.producers.Go(func() {
+		var puller *intake.Puller
+		if l.env.Health.Persist(stop, f.part(), func() (err error) {
+			puller, err = intake.Open(l.env.JS, f.Stream, f.Consumer, func(m *intake.Message) {
+				take(f, &receipt{message: m, feed: f, arrived: time.Now()})
+			})
+			return err
+		}) != nil {
+			return
+		}
+		defer puller.Close()
+		for l.prepare(stop, f) {
+			l.pull(stop, work, f, puller)
+			retry.Sleep(stop, 100*time.Millisecond)
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		f.closed = true
+	})
+}
+
+func (f *feed) part() string {
+	if f.Route == nil {
+		return jobsPart(f.Consumer)
+	}
+	return consumerPart(f.Consumer)
+}
+
+func consumerPart(name string) string { return "consumer " + name }
+func jobsPart(name string) string     { return "jobs of " + name }
+
+func (l *Lane) prepare(stop context.Context, f *feed) bool {
+	limit := firstPrepareLimit
+	if stop.Err() != nil || l.env.Health.Persist(stop, f.part(), func() error {
+		if !l.env.JS.Conn().IsConnected() {
+			return wire.ErrDisconnected
+		}
+		ctx, cancel := l.env.WhileConnected(stop, limit)
+		defer cancel()
+		err := f.Prepare(ctx)
+		if errors.Is(err, context.DeadlineExceeded) {
+			limit = min(2*limit, lastPrepareLimit)
+		}
+		return err
+	}) != nil {
+		return false
+	}
+	l.env.Health.Report(f.part(), nil)
+	return true
+}
+
+// pull returns on a stop, or when the consumer needs checking.
+func (l *Lane) pull(stop, work context.Context, f *feed, puller *intake.Puller) {
+	for stop.Err() == nil {
+		count, bytes := l.room(f)
+		if count == 0 {
+			select {
+			case <-f.freed:
+			case <-stop.Done():
+			}
+			continue
+		}
+		if l.Paused() {
+			if count = 1; !retry.Sleep(stop, probeEvery) {
+				return
+			}
+		}
+		l.mu.Lock()
+		latest := f.latest
+		l.mu.Unlock()
+		// A pull runs to its end even in a stop: its messages would wait out their ack wait.
+		if err := puller.Pull(work, count, bytes); err != nil && !errors.Is(err, intake.ErrByteLimit) {
+			l.env.Log.Debug("pull failed", "consumer", f.Consumer, "error", err.Error())
+			return
+		}
+		l.mu.Lock()
+		if f.latest == latest {
+			f.latest = nil // other instances took the rest
+		}
+		l.mu.Unlock()
+	}
+}
+
+func (l *Lane) room(f *feed) (count, bytes int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	count, bytes = min(l.MaxHeld-f.items, l.MaxBatch), l.maxPayload()+8<<10
+	if f.Route != nil {
+		bytes = max(bytes, pullBytes)
+	}
+	if count < (l.MaxBatch+3)/4 && f.items > 0 || f.bytes >= maxHeldBytes {
+		return 0, 0
+	}
+	return count, bytes
+}
+
+// keepAlive stops held messages from being delivered again while we work on them.
+func (l *Lane) keepAlive(drained <-chan struct{}) {
+	every := time.Hour
+	for _, f := range l.feeds {
+		every = min(every, f.AckWait/4)
+	}
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-drained:
+			return
+		case <-ticker.C:
+		}
+		var aging []*intake.Message
+		l.mu.Lock()
+		for _, f := range l.feeds {
+			for r := range f.held {
+				if time.Since(r.arrived) > f.AckWait/4 {
+					aging, r.arrived = append(aging, r.message), time.Now()
+				}
+			}
+		}
+		l.mu.Unlock()
+		for _, m := range aging {
+			m.InProgress()
+		}
+	}
+}
+
+// Backlog returns how many source messages this instance holds or has heard are still to come,
+// and when the oldest of them was written. It costs no request.
+func (l *Lane) Backlog() (count uint64, oldest time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	older := func(m *intake.Message) {
+		if oldest.IsZero() || m.Time.Before(oldest) {
+			oldest = m.Time
+		}
+	}
+	for _, f := range l.feeds {
+		if f.Route == nil {
+			continue
+		}
+		if f.latest != nil {
+			count += f.latest.Pending
+			older(f.latest)
+		}
+		for r := range f.held {
+			count++
+			older(r.message)
+		}
+	}
+	return count, oldest
+}

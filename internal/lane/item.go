@@ -1,0 +1,70 @@
+package lane
+
+import (
+	"time"
+
+	"github.com/ratchet/ratchet/internal/intake"
+)
+
+// Why is the reason for an Ask.
+type Why string
+
+// The lane itself makes only Look and Recover asks. A handler may define further reasons.
+const (
+	// Look asks to bring the key up to date.
+	Look Why = ""
+	// Retry follows a failure. It yields to other work.
+	Retry Why = "retry"
+	// Recover says that a batch with this key lost its ticket: any part of its work may or may not have happened.
+	Recover Why = "recover"
+	// Replay is an operator's request to try a dead letter again.
+	Replay Why = "replay"
+)
+
+// Ask is a durable request to work on a key. The fields after Why are the handler's own.
+type Ask struct {
+	Key     string `json:"k"`
+	Why     Why    `json:"w,omitempty"`
+	Attempt int    `json:"a,omitempty"`
+	Token   uint64 `json:"t,omitempty"`
+	Data    []byte `json:"d,omitempty"`
+}
+
+// Delivery is a message from a Source, with what the source's Route made of it.
+type Delivery struct {
+	*intake.Message
+	Routed any
+}
+
+// Item is everything that has queued up for one key.
+type Item struct {
+	Key        string
+	Deliveries []Delivery
+	Asks       []Ask
+	// Index is the item's place in its batch.
+	Index int
+
+	receipts []*receipt
+	again    []delayed
+	class    class
+	// listed says that the item is in the ready list of its class.
+	listed bool
+}
+
+type delayed struct {
+	Ask
+	delay time.Duration
+}
+
+// Again stores an ask, for this key or another, when the item is committed. It comes due after delay.
+func (i *Item) Again(delay time.Duration, ask Ask) { i.again = append(i.again, delayed{ask, delay}) }
+
+// receipt is a message, job or Submit call that is settled once all of its items are.
+type receipt struct {
+	left int
+	// message and feed are nil for Submit, which has done instead.
+	message *intake.Message
+	feed    *feed
+	arrived time.Time
+	done    chan struct{}
+}

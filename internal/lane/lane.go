@@ -1,0 +1,167 @@
+// Package lane is a keyed work queue that survives crashes.
+//
+// Messages from a consumer and asks from durable jobs are merged by key into batches, and a key is in
+// one batch at a time within a process. Across processes, a handler claims a key by a compare-and-set that
+// names the batch's Ticket. A message or job is acknowledged when all of its keys are committed.
+package lane
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ratchet/ratchet/internal/health"
+	"github.com/ratchet/ratchet/internal/lease"
+	"github.com/ratchet/ratchet/internal/retry"
+	"github.com/ratchet/ratchet/internal/store"
+)
+
+// hurryAfter is how long a stopping lane goes on with the messages that it holds.
+const hurryAfter = 5 * time.Second
+
+// Env is what all lanes of an engine share.
+type Env struct {
+	JS      jetstream.JetStream
+	State   *store.Stream
+	Jobs    *store.Stream
+	Lease   *lease.Lease
+	Tickets *Tickets
+	Health  *health.Board
+	Log     *slog.Logger
+}
+
+// WhileConnected returns a context for a request that may be slow. It ends after limit, or as soon as the
+// connection is lost, since the reply is then lost too.
+func (e Env) WhileConnected(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	conn := e.JS.Conn()
+	reconnects := conn.Stats().Reconnects
+	go func() {
+		for conn.IsConnected() && conn.Stats().Reconnects == reconnects && retry.Sleep(ctx, 100*time.Millisecond) {
+			continue
+		}
+		cancel()
+	}()
+	return ctx, cancel
+}
+
+// Config declares a lane.
+type Config struct {
+	// Name must satisfy store.ValidName.
+	Name string
+	// Handle works on a batch, calls Done for each item, and returns after Commit. ctx outlives
+	// the start of a stop, and ends only when the time to drain is up.
+	Handle func(ctx context.Context, batch *Batch)
+	// Abandon, if set, marks the claims that name a dead instance's ticket as unfinished.
+	// They still count as held when it runs; a Recover ask for each key follows.
+	Abandon func(ctx context.Context, ticket string, keys []string) error
+	// Paused, if set, holds the lane to a trickle of probes while it returns true.
+	Paused func() bool
+	// Tasks are the lane's durable tasks by name.
+	Tasks map[string]Task
+	// MaxBatch bounds a batch, by default to 1,000 items. MaxHeld bounds the items
+	// being worked on, and what is pulled ahead, by default to 4,000.
+	MaxBatch, MaxHeld int
+}
+
+// Lane is one queue.
+type Lane struct {
+	Config
+	env     Env
+	sources []Source
+	lastJob atomic.Uint64
+
+	stopping, hurry chan struct{}
+	wake            chan struct{}
+	taskSlots       chan struct{}
+	// producers are the feeds and tasks, which can add items.
+	producers sync.WaitGroup
+
+	mu    sync.Mutex
+	queue queue
+	feeds []*feed
+}
+
+// New returns a lane. It does no I/O.
+func New(env Env, config Config) *Lane {
+	if config.MaxBatch == 0 {
+		config.MaxBatch = 1000
+	}
+	if config.MaxHeld == 0 {
+		config.MaxHeld = 4000
+	}
+	if config.Paused == nil {
+		config.Paused = func() bool { return false }
+	}
+	l := &Lane{
+		Config: config, env: env, queue: newQueue(),
+		stopping: make(chan struct{}), hurry: make(chan struct{}),
+		wake: make(chan struct{}, 1), taskSlots: make(chan struct{}, maxTasks),
+	}
+	env.Health.Report(jobsPart(l.Name), health.ErrStarting)
+	env.Tickets.lanes[config.Name] = l
+	return l
+}
+
+// Run works until stop ends, then drains until work ends.
+func (l *Lane) Run(stop, work context.Context) {
+	for _, source := range l.sources {
+		l.startFeed(stop, work, source, l.takeMessage)
+	}
+	l.startFeed(stop, work, l.jobSource(), func(f *feed, m *receipt) { l.takeJob(work, f, m) })
+
+	quiet, drained := make(chan struct{}), make(chan struct{})
+	var helpers sync.WaitGroup
+	helpers.Go(func() { l.keepAlive(drained) })
+	helpers.Go(func() {
+		<-stop.Done()
+		close(l.stopping)
+		l.signal()
+		select {
+		case <-time.After(hurryAfter):
+		case <-drained:
+		}
+		close(l.hurry)
+		l.signal()
+	})
+	helpers.Go(func() {
+		l.producers.Wait()
+		close(quiet)
+		l.signal()
+	})
+	l.dispatch(work, quiet)
+	close(drained)
+	helpers.Wait()
+}
+
+// Stopping is closed when a stop begins. Tasks should then return soon.
+func (l *Lane) Stopping() <-chan struct{} { return l.stopping }
+
+// Hurry is closed a few seconds into a stop. Handlers should then start nothing new, and ask for the rest Again.
+func (l *Lane) Hurry() <-chan struct{} { return l.hurry }
+
+// Closed reports whether a channel such as Stopping is closed.
+func Closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func (l *Lane) signal() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Persist repeats a write to our own streams until it works, keeping the instance unready meanwhile.
+func (l *Lane) Persist(ctx context.Context, write func() error) error {
+	return l.env.Health.Persist(ctx, "state", write)
+}

@@ -1,0 +1,102 @@
+// Package lease keeps an instance's heartbeat, and judges those of the others.
+package lease
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/ratchet/ratchet/internal/store"
+)
+
+const keyPrefix = "instance."
+
+// Lease is one instance's right to hold claims.
+type Lease struct {
+	// Instance is new each time a program starts.
+	Instance string
+	// Length is how long a heartbeat counts.
+	Length time.Duration
+
+	state   *store.Stream
+	current atomic.Pointer[Term]
+	seq     atomic.Uint64
+}
+
+// Term is an unbroken run of heartbeats. Work begun in a term that has lapsed may have been taken over.
+type Term struct {
+	began time.Time
+	// until counts from began, so that it follows the monotonic clock.
+	until atomic.Int64
+}
+
+// Holds reports whether the term has not lapsed.
+func (t *Term) Holds() bool { return t != nil && int64(time.Since(t.began)) < t.until.Load() }
+
+// Age returns how long ago the term began.
+func (t *Term) Age() time.Duration { return time.Since(t.began) }
+
+// New returns a lease that is not yet held.
+func New(state *store.Stream, length time.Duration) *Lease {
+	return &Lease{Instance: rand.Text()[:10], Length: length, state: state}
+}
+
+// Term returns the current term, which may be nil or have lapsed.
+func (l *Lease) Term() *Term { return l.current.Load() }
+
+// Interval returns how often to Renew.
+func (l *Lease) Interval() time.Duration { return l.Length / 5 }
+
+// Renew writes a heartbeat that carries report.
+func (l *Lease) Renew(ctx context.Context, report []byte) error {
+	asked := time.Now()
+	seqs, err := l.state.Put(ctx, store.Write{Key: keyPrefix + l.Instance, Data: report})
+	if err != nil {
+		return err
+	}
+	l.seq.Store(seqs[0])
+	term := l.Term()
+	if !term.Holds() {
+		term = &Term{began: asked}
+	}
+	// The owner stops trusting its lease before the others do.
+	term.until.Store(int64(asked.Sub(term.began) + l.Length - l.Interval()))
+	l.current.Store(term)
+	return nil
+}
+
+// Release removes the heartbeat, so that anything left behind is taken over at once.
+func (l *Lease) Release(ctx context.Context) error {
+	l.current.Store(nil)
+	_, err := l.state.Delete(ctx, l.seq.Load())
+	return err
+}
+
+// Heartbeat is an instance's latest sign of life.
+type Heartbeat struct {
+	store.Entry
+	Instance string
+	// Alive is judged by the heartbeat's age on the server's clock.
+	Alive bool
+}
+
+// Heartbeats returns every instance's heartbeat.
+func (l *Lease) Heartbeats(ctx context.Context) ([]Heartbeat, error) {
+	listing, err := l.state.List(ctx, keyPrefix+"*")
+	if err != nil {
+		return nil, err
+	}
+	entries, err := l.state.GetFresh(ctx, listing.Keys...)
+	if err != nil {
+		return nil, err
+	}
+	var beats []Heartbeat
+	for _, entry := range entries {
+		if entry.Seq != 0 {
+			beats = append(beats, Heartbeat{entry, strings.TrimPrefix(entry.Key, keyPrefix), listing.Now.Sub(entry.Time) < l.Length})
+		}
+	}
+	return beats, nil
+}

@@ -1,0 +1,129 @@
+// Package neighbour paces calls to another service, and judges whether it is up.
+package neighbour
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// downAfter is how many different records must fail in a row.
+	downAfter = 5
+	// presumeUp ends an outage that nothing has confirmed lately: no record may need the neighbour any more.
+	presumeUp = 20 * time.Second
+)
+
+var (
+	// ErrDown fails a call that was never made, because the neighbour was found to be down first.
+	ErrDown = errors.New("not tried while it is down")
+	// ErrTimeout fails a call that got no answer. It may still take effect.
+	ErrTimeout = errors.New("no answer")
+)
+
+// Neighbour is one service that we call.
+type Neighbour struct {
+	// Name appears in logs, metrics and status.
+	Name string
+	log  *slog.Logger
+
+	mu       sync.Mutex
+	queues   [2][]*Call // urgent, background
+	flying   [2]int
+	flights  flights
+	window   window
+	pumping  bool
+	watchdog *time.Timer
+
+	failing     []string
+	down        bool
+	lastFailure time.Time
+	onDown      func()
+	report      Report
+}
+
+// Report is a neighbour's health as one instance sees it.
+type Report struct {
+	Name string `json:"name"`
+	Down bool   `json:"down"`
+	// Since and Error describe the outage, while Down.
+	Since time.Time `json:"since,omitzero"`
+	Error string    `json:"error,omitempty"`
+	// Answered and Failed count calls since the instance started.
+	Answered int64 `json:"answered"`
+	Failed   int64 `json:"failed"`
+	Window   int   `json:"window"`
+}
+
+// Report returns the neighbour's health.
+func (n *Neighbour) Report() Report {
+	down := n.Down()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	report := n.report
+	report.Name, report.Down, report.Window = n.Name, down, int(n.window.size)
+	if !down {
+		report.Since, report.Error = time.Time{}, ""
+	}
+	return report
+}
+
+// New returns a neighbour whose calls time out after timeout of silence.
+func New(name string, timeout time.Duration, log *slog.Logger) *Neighbour {
+	return &Neighbour{Name: name, log: log, window: newWindow(timeout)}
+}
+
+// OnDown sets a function that runs, and must not block, each time the neighbour is found to be down.
+func (n *Neighbour) OnDown(f func()) { n.onDown = f }
+
+// Down reports whether the neighbour is taken to be down.
+func (n *Neighbour) Down() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.down && time.Since(n.lastFailure) > presumeUp {
+		n.down, n.failing = false, nil
+	}
+	return n.down
+}
+
+func (n *Neighbour) answered() {
+	if n.down {
+		n.log.Info("neighbour is back", "neighbour", n.Name)
+	}
+	n.down, n.failing = false, n.failing[:0]
+	n.report.Answered++
+}
+
+// Failed records that the work for a record failed. With "" for the record it only prolongs an outage:
+// use that for a record that has failed before, whose trouble may be its own.
+func (n *Neighbour) Failed(record string, cause error) {
+	n.mu.Lock()
+	n.lastFailure = time.Now()
+	if record != "" && !n.down && !slices.Contains(n.failing, record) {
+		n.failing = append(n.failing, record)
+	}
+	fell := !n.down && len(n.failing) >= downAfter
+	n.report.Failed++
+	if fell {
+		n.report.Since, n.report.Error = n.lastFailure, cause.Error()
+	}
+	var dropped []*Call
+	if n.down = n.down || fell; n.down {
+		dropped = slices.Concat(n.queues[:]...)
+		n.queues = [2][]*Call{}
+		n.window.size = minWindow
+	}
+	n.mu.Unlock()
+
+	for _, call := range dropped {
+		call.Work.Done(ErrDown)
+	}
+	if fell {
+		n.log.Warn("neighbour is down: intake pauses until it answers", "neighbour", n.Name, "error", cause.Error())
+		if n.onDown != nil {
+			n.onDown()
+		}
+	}
+}
