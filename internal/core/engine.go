@@ -137,6 +137,9 @@ func (e *Engine) NewNeighbour(name string, timeout time.Duration) *neighbour.Nei
 	return n
 }
 
+// Neighbours returns the declared neighbours.
+func (e *Engine) Neighbours() []*neighbour.Neighbour { return e.neighbours }
+
 // Go has Run call service once the streams exist. It should wind down when stop ends, and must return when work does.
 func (e *Engine) Go(service func(stop, work context.Context)) {
 	if e.started.Load() != nil {

@@ -84,7 +84,7 @@ func (s *Store) Add(ctx context.Context, notes ...Note) error {
 		if note.Status == Dead {
 			writes = append(writes, store.Write{Key: note.bodyKey(), Data: note.Body})
 		}
-		writes = append(writes, store.Write{Key: note.prefix() + store.Token(Clip(note.Cause, maxCause)), Data: store.Encode(note)})
+		writes = append(writes, store.Write{Key: note.Listed().Cursor, Data: store.Encode(note)})
 	}
 	_, err := s.state.Put(ctx, writes...)
 	return err

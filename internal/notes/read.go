@@ -17,6 +17,15 @@ type Listed struct {
 	Cursor string
 }
 
+// ListedCause returns as much of a cause as a listing keeps.
+func ListedCause(cause string) string { return Clip(cause, maxCause) }
+
+// Listed returns the note as a listing shows it.
+func (n Note) Listed() Listed {
+	cause := ListedCause(n.Cause)
+	return Listed{n.Ref, cause, n.prefix() + store.Token(cause)}
+}
+
 // List returns every note of a status, sorted by Cursor, without reading any of them.
 func (s *Store) List(ctx context.Context, status Status) ([]Listed, error) {
 	listing, err := s.state.List(ctx, "note.*.*."+string(status)+".*")
