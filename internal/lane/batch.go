@@ -88,7 +88,9 @@ func (b *Batch) Commit(ctx context.Context, finish func(wave []*Item) error) {
 		}
 		committed := b.commit(ctx, wave, finish) == nil
 		b.lane.release(wave, func(r *receipt) {
-			if committed {
+			if r.redeliver > 0 {
+				r.message.Nak(r.redeliver)
+			} else if committed {
 				r.message.Ack()
 			}
 		})

@@ -59,6 +59,16 @@ type delayed struct {
 // Again stores an ask, for this key or another, when the item is committed. It comes due after delay.
 func (i *Item) Again(delay time.Duration, ask Ask) { i.again = append(i.again, delayed{ask, delay}) }
 
+// Redeliver has the commit hand the item's source messages back, to come again after delay, which must be above zero.
+// They count against their consumer's MaxAckPending meanwhile. The item's jobs are acknowledged as usual.
+func (i *Item) Redeliver(delay time.Duration) {
+	for _, r := range i.receipts {
+		if r.feed != nil && r.feed.Route != nil {
+			r.redeliver = delay
+		}
+	}
+}
+
 // receipt is a message, job or Submit call that is settled once all of its items are.
 type receipt struct {
 	left int
@@ -67,4 +77,6 @@ type receipt struct {
 	feed    *feed
 	arrived time.Time
 	done    chan struct{}
+	// redeliver is set by Item.Redeliver.
+	redeliver time.Duration
 }

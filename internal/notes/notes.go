@@ -45,6 +45,8 @@ type Note struct {
 	Key  string `json:"key"`
 	// Subject is where a dead letter's message came from, if that matters.
 	Subject string `json:"subject,omitempty"`
+	// Header is that message's header, if a replay needs it.
+	Header map[string][]string `json:"header,omitempty"`
 	// Time is when the note was stored.
 	Time time.Time `json:"-"`
 	// Body is a dead letter's bytes. Put stores them; only Body reads them.

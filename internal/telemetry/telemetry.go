@@ -73,6 +73,9 @@ func (m *Metrics) Type(name string) *Type {
 // Count adds n events with one outcome.
 func (t *Type) Count(outcome Outcome, n int) { t.counts[outcome].Add(int64(n)) }
 
+// Total returns how many events have had an outcome.
+func (t *Type) Total(outcome Outcome) int64 { return t.counts[outcome].Load() }
+
 // Confirmed records how long a change took from its write to its confirmation.
 func (t *Type) Confirmed(ctx context.Context, took time.Duration) {
 	t.metrics.latency.Record(ctx, max(took, 0).Seconds(), t.label...)
