@@ -98,13 +98,18 @@ func (n *Neighbour) answered() {
 
 // Failed records that the work for a record failed. With "" for the record it only prolongs an outage:
 // use that for a record that has failed before, whose trouble may be its own.
-func (n *Neighbour) Failed(record string, cause error) {
+func (n *Neighbour) Failed(record string, cause error) { n.failed(record, false, cause) }
+
+// Unreachable records the failure of a call that no record can be blamed for. That is an outage at once.
+func (n *Neighbour) Unreachable(cause error) { n.failed("", true, cause) }
+
+func (n *Neighbour) failed(record string, certain bool, cause error) {
 	n.mu.Lock()
 	n.lastFailure = time.Now()
 	if record != "" && !n.down && !slices.Contains(n.failing, record) {
 		n.failing = append(n.failing, record)
 	}
-	fell := !n.down && len(n.failing) >= downAfter
+	fell := !n.down && (certain || len(n.failing) >= downAfter)
 	n.report.Failed++
 	if fell {
 		n.report.Since, n.report.Error = n.lastFailure, cause.Error()
