@@ -99,6 +99,8 @@ func (l *Lane) release(items []*Item, answer func(*receipt)) {
 		for _, r := range item.receipts {
 			if r.left--; r.left == 0 {
 				settled = append(settled, r)
+			} else if r.feed != nil {
+				r.feed.shrink(r)
 			}
 		}
 	}

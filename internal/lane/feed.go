@@ -70,6 +70,17 @@ func (f *feed) drop(r *receipt) {
 	f.items -= f.held[r]
 	f.bytes -= len(r.message.Data)
 	delete(f.held, r)
+	f.wake()
+}
+
+// shrink frees the room of one of a job's items, so that a slow item does not keep the whole job's.
+func (f *feed) shrink(r *receipt) {
+	f.held[r]--
+	f.items--
+	f.wake()
+}
+
+func (f *feed) wake() {
 	select {
 	case f.freed <- struct{}{}:
 	default:
