@@ -20,14 +20,19 @@ func NewTracer() Tracer { return Tracer{otel.Tracer(Scope)} }
 
 // Start begins the span of the work on one key, continuing the trace in the header of its message, if any.
 func (t Tracer) Start(ctx context.Context, name, key string, from nats.Header) (context.Context, trace.Span) {
-	if len(from) > 0 {
-		ctx = otel.GetTextMapPropagator().Extract(ctx, carrier(from))
-	}
-	ctx, span := t.tracer.Start(ctx, name)
+	ctx, span := t.tracer.Start(Continue(ctx, from), name)
 	if span.IsRecording() {
 		span.SetAttributes(attribute.String("ratchet.key", key))
 	}
 	return ctx, span //nolint:spancheck // the caller ends it
+}
+
+// Continue returns ctx with the trace in a message's header, if there is one.
+func Continue(ctx context.Context, from nats.Header) context.Context {
+	if len(from) == 0 {
+		return ctx
+	}
+	return otel.GetTextMapPropagator().Extract(ctx, carrier(from))
 }
 
 // Header returns the header that continues ctx's trace, or nil when there is none.
