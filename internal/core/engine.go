@@ -50,6 +50,7 @@ type Engine struct {
 	types      []Type
 	neighbours []*neighbour.Neighbour
 	services   []func(stop, work context.Context)
+	afterDrain []func()
 	extensions []any
 	mistakes   []error
 
@@ -147,6 +148,9 @@ func (e *Engine) Go(service func(stop, work context.Context)) {
 	}
 	e.services = append(e.services, service)
 }
+
+// AfterDrain has Run call cleanUp once all services have returned.
+func (e *Engine) AfterDrain(cleanUp func()) { e.afterDrain = append(e.afterDrain, cleanUp) }
 
 // Type is a declared entity, view or inbox.
 type Type struct {

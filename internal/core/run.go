@@ -48,6 +48,9 @@ func (e *Engine) Run(ctx context.Context) error {
 		}
 		<-stop.Done()
 		services.Wait()
+		for _, cleanUp := range e.afterDrain {
+			cleanUp()
+		}
 		defer e.leave(context.WithoutCancel(ctx))
 	}
 	e.stopped.Store(true)

@@ -28,6 +28,9 @@ var errSilent = errors.New("the consumer does not answer")
 
 // Puller makes one pull at a time on one consumer.
 type Puller struct {
+	// Expiry is how long a pull waits for messages.
+	Expiry time.Duration
+
 	conn    *nats.Conn
 	request string
 	inbox   string
@@ -44,7 +47,7 @@ type Puller struct {
 // Open prepares to pull. Messages go to deliver one at a time, also those of a pull that was given up on.
 func Open(js jetstream.JetStream, stream, consumer string, deliver func(*Message)) (*Puller, error) {
 	p := &Puller{
-		conn: js.Conn(), inbox: js.Conn().NewInbox() + ".", deliver: deliver,
+		Expiry: expiry, conn: js.Conn(), inbox: js.Conn().NewInbox() + ".", deliver: deliver,
 		request: store.APIPrefix(js) + "CONSUMER.MSG.NEXT." + stream + "." + consumer,
 	}
 	var err error
@@ -59,7 +62,7 @@ func (p *Puller) Close() { _ = p.sub.Unsubscribe() } // fails only on a closed c
 var ErrByteLimit = errors.New("the pull reached its byte limit")
 
 // Pull asks for up to count messages and maxBytes (0 for any size), and returns once they
-// are delivered or half a second has passed. After an error, check that the consumer still exists.
+// are delivered or the pull has expired. After an error, check that the consumer still exists.
 func (p *Puller) Pull(ctx context.Context, count, maxBytes int) error {
 	if !p.conn.IsConnected() {
 		return wire.ErrDisconnected
@@ -71,11 +74,11 @@ func (p *Puller) Pull(ctx context.Context, count, maxBytes int) error {
 	reply := p.inbox + strconv.Itoa(p.pulls)
 	p.mu.Unlock()
 
-	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, count, maxBytes, expiry)
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, count, maxBytes, p.Expiry)
 	if err := p.conn.PublishRequest(p.request, reply, request); err != nil {
 		return err
 	}
-	watchdog := time.NewTicker(expiry + grace)
+	watchdog := time.NewTicker(p.Expiry + grace)
 	defer watchdog.Stop()
 	for {
 		select {

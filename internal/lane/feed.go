@@ -32,6 +32,8 @@ type Source struct {
 	Route func(*intake.Message) (key string, routed any)
 	// Reloadable says that a Look at the key does the work of its message, so a stop need leave none unacknowledged.
 	Reloadable bool
+	// Disturbed, if set, is told of each pull that the server could not serve in full.
+	Disturbed func()
 }
 
 // Consume adds a source. Call it before Run.
@@ -174,16 +176,15 @@ func (l *Lane) pull(stop, work context.Context, f *feed, puller *intake.Puller) 
 			}
 			continue
 		}
-		if l.Paused() {
-			if count = 1; !retry.Sleep(stop, probeEvery) {
-				return
-			}
-		}
 		l.mu.Lock()
 		latest := f.latest
 		l.mu.Unlock()
 		// A pull runs to its end even in a stop: its messages would wait out their ack wait.
-		if err := puller.Pull(work, count, bytes); err != nil && !errors.Is(err, intake.ErrByteLimit) {
+		err := puller.Pull(work, count, bytes)
+		if err != nil && f.Disturbed != nil {
+			f.Disturbed()
+		}
+		if err != nil && !errors.Is(err, intake.ErrByteLimit) {
 			l.env.Log.Debug("pull failed", "consumer", f.Consumer, "error", err.Error())
 			return
 		}
@@ -195,14 +196,16 @@ func (l *Lane) pull(stop, work context.Context, f *feed, puller *intake.Puller) 
 	}
 }
 
+// room waits for enough to be worth a pull, except in a pause, when any new message may be the probe that ends it.
 func (l *Lane) room(f *feed) (count, bytes int) {
+	paused := l.Paused()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	count, bytes = min(l.MaxHeld-f.items, l.MaxBatch), l.maxPayload()+8<<10
 	if f.Route != nil {
 		bytes = max(bytes, pullBytes)
 	}
-	if count < (l.MaxBatch+3)/4 && f.items > 0 || f.bytes >= maxHeldBytes {
+	if count <= 0 || count < (l.MaxBatch+3)/4 && !paused && f.items > 0 || f.bytes >= maxHeldBytes {
 		return 0, 0
 	}
 	return count, bytes

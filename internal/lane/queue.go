@@ -17,8 +17,8 @@ type queue struct {
 	waiting map[string]*Item
 	busy    map[string]struct{}
 	// ready may hold stale entries: items that were promoted, or taken from the other list.
-	ready             [2][]*Item
-	working, planning [2]int
+	ready                     [2][]*Item
+	working, planning, probes [2]int
 }
 
 func newQueue() queue { return queue{waiting: map[string]*Item{}, busy: map[string]struct{}{}} }
@@ -62,12 +62,12 @@ func (q *queue) take(c class, count, keyBytes int) []*Item {
 	return items
 }
 
-// takeProbe returns the newest urgent item or any background one. The oldest may be the ones that fail.
+// takeProbe returns the newest item or any other, by turns. The oldest may be the ones that fail.
 func (q *queue) takeProbe(c class) []*Item {
 	ready := q.ready[c]
 	if len(ready) > 1 {
 		pick := len(ready) - 1
-		if c == background {
+		if q.probes[c]++; q.probes[c]%2 == 0 {
 			pick = rand.IntN(len(ready)) //nolint:gosec // any spread will do
 		}
 		item := ready[pick]

@@ -88,6 +88,13 @@ func (n *Neighbour) Down() bool {
 	return n.down
 }
 
+// Answered records a sign of health that came from outside a Call.
+func (n *Neighbour) Answered() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.answered()
+}
+
 func (n *Neighbour) answered() {
 	if n.down {
 		n.log.Info("neighbour is back", "neighbour", n.Name)

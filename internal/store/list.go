@@ -12,6 +12,9 @@ import (
 	"github.com/ratchet/ratchet/internal/wire"
 )
 
+// ListPage is how many keys the server lists in one reply.
+const ListPage = 100_000
+
 // Listing is the keys that match a filter, as the stream's leader has them.
 type Listing struct {
 	// Keys is sorted.
@@ -33,7 +36,7 @@ type listPage struct {
 	} `json:"state"`
 }
 
-// List returns the keys that match filter, without their values. The server pages at 100,000 keys;
+// List returns the keys that match filter, without their values. The server pages at ListPage keys;
 // past that, a key can be missed when others are removed meanwhile.
 func (s *Stream) List(ctx context.Context, filter string) (Listing, error) {
 	var listing Listing

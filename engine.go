@@ -1,0 +1,58 @@
+package ratchet
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ratchet/ratchet/internal/core"
+)
+
+// Config describes one program. All of its instances use the same.
+type Config struct {
+	// Name names the program's own streams, so that two programs can share an account.
+	// It is required: 1 to 64 letters, digits, '-' or '_'.
+	Name string
+	// Bucket is the KV bucket that entities come from. The engine never writes to it.
+	// A program with only views and inboxes leaves it empty.
+	Bucket string
+	// Consumer is the durable consumer on Bucket, by default Name. One that another
+	// program configured is taken over, and every record is then sent again.
+	Consumer string
+	// Markers, if set, is a KV bucket in which {entity name}.{id} is kept at "1" while the
+	// sinks hold the record and at "!del" once it is removed. Markers already there count.
+	Markers string
+	// Replicas is for the program's own streams. The default is as many as its
+	// sources have, or, for a program without any, 3 in a cluster.
+	Replicas int
+	// Logger defaults to slog.Default. Logs hold keys and reasons, never values.
+	Logger *slog.Logger
+	// Lease is how long an instance may be silent before the others take its work over. The default is 10 s.
+	// The consumer's ack wait is three times as long.
+	Lease time.Duration
+	// Settle is how long a send that timed out, or was only queued, may take to be applied. A send that follows
+	// such a one within twice this time is repeated after this time, so that it lands last. The default is 15 s.
+	Settle time.Duration
+}
+
+// Engine runs the entities, views and inboxes of one program. Declare them all before Run, from one goroutine.
+// Metrics and traces go to OpenTelemetry's global providers.
+type Engine core.Engine
+
+// New returns an engine on js. It does no I/O.
+// Connect with nats.MaxReconnects(-1): by default the client gives up after 60 tries, and Run with it.
+func New(js jetstream.JetStream, config Config) (*Engine, error) {
+	engine, err := core.New(js, core.Config(config))
+	return (*Engine)(engine), err
+}
+
+// Run works until ctx ends, then finishes or stores what it holds, within 27 s, and returns nil.
+// While NATS or a bucket is missing it waits, and Ready says so. It returns an error only for a
+// mistake in a declaration, or when the connection is closed for good. An engine runs once.
+func (e *Engine) Run(ctx context.Context) error { return (*core.Engine)(e).Run(ctx) }
+
+// Ready returns nil while the engine can work, or else why it cannot.
+// A sink that is down leaves it ready: another instance would do no better.
+func (e *Engine) Ready() error { return (*core.Engine)(e).Ready() }

@@ -1,0 +1,127 @@
+package entity
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/neighbour"
+	"github.com/ratchet/ratchet/internal/retry"
+	"github.com/ratchet/ratchet/internal/telemetry"
+	"github.com/ratchet/ratchet/internal/wire"
+)
+
+const quickTries = 3
+
+var errStopping = errors.New("not tried: the instance is stopping")
+
+// send is one message on its way to a sink.
+type send struct {
+	sink    *Sink
+	message Message
+
+	ctx    context.Context //nolint:containedctx // the send outlives the call that began it
+	batch  *batch
+	work   *work
+	call   neighbour.Call
+	giveUp atomic.Value
+	tries  int
+	err    error
+}
+
+// launch stores the shares of claimed works, and starts their sends.
+func (b *batch) launch(ctx context.Context, works []*work) error {
+	if err := b.putShares(ctx, slices.DeleteFunc(slices.Clone(works), func(w *work) bool { return !w.sharing })); err != nil {
+		return err
+	}
+	tracer := telemetry.NewTracer()
+	for _, w := range works {
+		b.logProcessing(ctx, w)
+		b.leaveRounds(w)
+		if f, ok := errors.AsType[*failure](w.err); ok && !f.own && tried(f.err) {
+			f.neighbour.Failed(w.witness(), f.err)
+		}
+		if len(w.sends) == 0 {
+			b.Done(w.item)
+			continue
+		}
+		var header nats.Header
+		if n := len(w.item.Deliveries); n > 0 {
+			header = w.item.Deliveries[n-1].Header
+		}
+		var traced context.Context
+		traced, w.span = tracer.Start(ctx, w.kind.texts.span, w.item.Key, header)
+		w.unanswered.Store(int32(len(w.sends))) //nolint:gosec // a few
+		for i, sends := 0, w.sends; i < len(sends); i++ {
+			m := &sends[i]
+			m.ctx, m.batch, m.work = traced, b, w
+			m.submit(&m.call)
+		}
+	}
+	return nil
+}
+
+// witness returns the work's key if its failure is evidence of an outage: not if it has failed before.
+func (w *work) witness() string {
+	if w.prior.Attempts > 0 && w.next.Seen == w.prior.Seen {
+		return ""
+	}
+	return w.item.Key
+}
+
+func (m *send) submit(call *neighbour.Call) {
+	call.Work, call.Record, call.Background = m, m.work.witness(), m.batch.Background
+	m.sink.neighbour.Submit(call)
+}
+
+// Start implements neighbour.Work.
+func (m *send) Start(call *neighbour.Call) error {
+	switch {
+	case !m.batch.Ticket.Held():
+		return lane.ErrLapsed
+	case lane.Closed(m.batch.lane.Hurry()) && !m.work.begun.Load():
+		// A record that one sink has been sent is finished, so that nothing is sent twice after a stop.
+		return errStopping
+	}
+	m.work.begun.Store(true)
+	giveUp, err := m.sink.start(m.ctx, m.message, call)
+	if giveUp != nil {
+		m.giveUp.Store(giveUp)
+	}
+	return err
+}
+
+// Done implements neighbour.Work.
+func (m *send) Done(err error) {
+	m.tries++
+	switch {
+	case err == nil:
+	case errors.Is(err, ErrQueued):
+		m.sink.queued.Store(time.Now().UnixMicro())
+		err = nil
+	case errors.Is(err, neighbour.ErrTimeout):
+		if giveUp, ok := m.giveUp.Load().(func()); ok {
+			giveUp()
+		}
+	case tried(err) && !retry.IsPermanent(err) && m.tries < quickTries && m.work.witness() != "" && !m.sink.neighbour.Down():
+		time.AfterFunc(retry.Quick.Delay(m.tries), func() { m.submit(new(neighbour.Call)) })
+		return
+	}
+	if err != nil {
+		m.err = &failure{neighbour: m.sink.neighbour, err: err}
+	}
+	if m.work.unanswered.Add(-1) == 0 {
+		m.batch.Done(m.work.item)
+	}
+}
+
+// tried reports whether err came from the neighbour, rather than from our holding back.
+func tried(err error) bool {
+	return !errors.Is(err, neighbour.ErrDown) && !errors.Is(err, errStopping) && !errors.Is(err, lane.ErrLapsed) &&
+		!errors.Is(err, wire.ErrDisconnected)
+}

@@ -1,0 +1,199 @@
+package entity
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	json "github.com/goccy/go-json"
+
+	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/store"
+)
+
+const (
+	wakeTask  = "wake"
+	probeTask = "probe"
+
+	// A task has this many keys in a page, and this many pages with the lane at once.
+	pageSize  = 1000
+	pagesOpen = 3
+
+	firstProbe = time.Second
+	lastProbe  = 5 * time.Minute
+	// probeLife ends the probing for a key that nothing needs any more. Records that still do start it anew.
+	probeLife = 24 * time.Hour
+
+	// atOnce is the delay of a task that stops so as to go on elsewhere.
+	atOnce = time.Millisecond
+)
+
+// wakeUp is the data of a wake task.
+type wakeUp struct {
+	Need string `json:"need"`
+	// Before spares the edges stored after this sequence, which were checked against the new share. 0 spares none.
+	Before uint64 `json:"before,omitempty"`
+}
+
+func (u wakeUp) run() lane.Run { return lane.Run{Task: wakeTask, Name: u.Need, Data: store.Encode(u)} }
+
+// scheduleWakes starts a wake for each changed parent that has children from before the change.
+func (b *batch) scheduleWakes(ctx context.Context, works []*work) error {
+	var wakes []wakeUp
+	var queries []store.Query
+	for _, w := range works {
+		if w.waking {
+			name := w.asNeed().name()
+			wakes, queries = append(wakes, wakeUp{name, w.shareSeq}), append(queries, store.Query{Next: edgePrefix(name) + "*"})
+		}
+	}
+	var runs []lane.Run
+	for start := 0; start < len(queries); start += 8 * loadStep {
+		oldest, err := b.env.State.Fetch(ctx, queries[start:min(start+8*loadStep, len(queries))]...)
+		if err != nil {
+			return err
+		}
+		for i, edge := range oldest {
+			if wake := wakes[start+i]; edge.Seq != 0 && edge.Seq < wake.Before {
+				runs = append(runs, wake.run())
+			}
+		}
+	}
+	return b.lane.Schedule(ctx, runs...)
+}
+
+// wake builds the records on a need's edges again, and then deletes those edges.
+// Each record that still has the need stores a new one, so edges neither go stale nor stay scattered.
+func (s *Syncer) wake(ctx context.Context, data []byte, _ time.Time) (time.Duration, error) {
+	var wake wakeUp
+	if err := json.Unmarshal(data, &wake); err != nil {
+		return 0, err
+	}
+	listing, err := s.env.State.List(ctx, edgePrefix(wake.Need)+"*")
+	if err != nil {
+		return 0, err
+	}
+	pages, name := s.newPager(), []byte(wake.Need)
+	var asks []lane.Ask
+	var used []uint64
+	flush := func() error {
+		seqs := used
+		err := pages.submit(asks, func() error {
+			_, err := s.env.State.Delete(ctx, seqs...)
+			return err
+		})
+		asks, used = nil, nil
+		return err
+	}
+	for keys := range slices.Chunk(listing.Keys, loadStep) {
+		edges, err := s.env.State.GetFresh(ctx, keys...)
+		if err != nil {
+			return 0, err
+		}
+		for _, edge := range edges {
+			if lane.Closed(s.lane.Stopping()) {
+				return atOnce, pages.drain()
+			}
+			if edge.Seq == 0 || wake.Before != 0 && edge.Seq > wake.Before {
+				continue
+			}
+			var children []string
+			if err := json.Unmarshal(edge.Data, &children); err != nil {
+				return 0, err
+			}
+			for _, key := range children {
+				asks = append(asks, lane.Ask{Key: key, Why: whyWake, Data: name})
+			}
+			if used = append(used, edge.Seq); len(asks) >= pageSize/2 {
+				if err := flush(); err != nil {
+					return 0, err
+				}
+			}
+		}
+	}
+	if err := errors.Join(flush(), pages.drain()); err != nil {
+		return 0, err
+	}
+	if len(listing.Keys) >= store.ListPage && wake.Before != 0 {
+		return s.wakeRest(ctx, wake)
+	}
+	return 0, nil
+}
+
+// wakeRest goes round again if a listing of several pages has missed an edge.
+func (s *Syncer) wakeRest(ctx context.Context, wake wakeUp) (time.Duration, error) {
+	oldest, err := s.env.State.Fetch(ctx, store.Query{Next: edgePrefix(wake.Need) + "*"})
+	if err != nil || oldest[0].Seq == 0 || oldest[0].Seq > wake.Before {
+		return 0, err
+	}
+	return atOnce, nil
+}
+
+// pager keeps a few pages of asks with the lane, and notes each one's progress in order.
+type pager struct {
+	lane *lane.Lane
+	open []page
+}
+
+type page struct {
+	done <-chan struct{}
+	then func() error
+}
+
+func (s *Syncer) newPager() *pager { return &pager{lane: s.lane} }
+
+// submit queues asks. then must write with the task's context, so that it fails if the drain was cut short.
+func (p *pager) submit(asks []lane.Ask, then func() error) error {
+	p.open = append(p.open, page{p.lane.Submit(asks), then})
+	return p.keep(pagesOpen - 1)
+}
+
+func (p *pager) drain() error { return p.keep(0) }
+
+func (p *pager) keep(n int) error {
+	for ; len(p.open) > n; p.open = p.open[1:] {
+		<-p.open[0].done
+		if err := p.open[0].then(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scheduleProbes starts asking again for each lookup key that a new edge waits for.
+// A new probe replaces the key's old one, so there is one for each key, however many records wait.
+func (b *batch) scheduleProbes(ctx context.Context, works []*work) error {
+	missing := map[need]bool{}
+	var runs []lane.Run
+	for _, w := range works {
+		for _, n := range w.probes {
+			if !missing[n] {
+				missing[n] = true
+				runs = append(runs, lane.Run{Task: probeTask, Name: n.name(), Data: store.Encode(n), Delay: firstProbe})
+			}
+		}
+	}
+	return b.lane.Schedule(ctx, runs...)
+}
+
+func (s *Syncer) probe(ctx context.Context, data []byte, since time.Time) (time.Duration, error) {
+	var n need
+	if err := json.Unmarshal(data, &n); err != nil {
+		return 0, err
+	}
+	waited := time.Since(since)
+	later := min(max(waited/2, firstProbe), lastProbe)
+	if l := s.lookups[n.Kind]; l != nil && waited < probeLife {
+		a := l.answer(ctx, n.ID, true)
+		select {
+		case <-a.done:
+		case <-s.lane.Stopping():
+			return atOnce, nil
+		}
+		if errors.Is(a.err, ErrNotFound) || !answered(a.err) {
+			return later, nil
+		}
+	}
+	return 0, s.lane.Schedule(ctx, wakeUp{Need: n.name()}.run())
+}
