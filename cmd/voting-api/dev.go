@@ -57,7 +57,7 @@ func (c *devCommand) Run(ctx context.Context) error {
 	}
 	defer stopInvites()
 
-	log := box.screen.logger(box.settings.LogLevel)
+	log := box.screen.logger(box.settings.LogLevel.Level)
 	conn, err := box.settings.connect(box.settings.keepTrying(log)...)
 	if err != nil {
 		return err

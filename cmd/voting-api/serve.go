@@ -28,7 +28,7 @@ func (serveCommand) Run(ctx context.Context) error {
 	}
 	out := newLogBuffer(os.Stdout)
 	defer out.flush()
-	log := slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{Level: s.LogLevel, AddSource: s.LogSource}))
+	log := slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{Level: s.LogLevel.Level, AddSource: s.LogSource}))
 	slog.SetDefault(log)
 	tuneCollector()
 
