@@ -1,0 +1,52 @@
+package inbox
+
+import (
+	"context"
+	"strings"
+
+	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/notes"
+)
+
+// replay makes a dead letter a pending event again. The letter stays until that event's next try has ended.
+func (b *batch) replay(ctx context.Context, t *task) error {
+	ref := b.ref(notes.Dead, t.key)
+	// The record is read first, so the letter cannot be older than the record that we replace.
+	events, err := b.read(ctx, t.key)
+	if err != nil {
+		return err
+	}
+	body, found, err := b.notes.Body(ctx, ref)
+	if err != nil || !found {
+		return err
+	}
+	if strings.HasPrefix(t.key, unreadablePrefix) {
+		a := b.receive("", nil, body)
+		if a.unreadable != nil {
+			b.reportDead(*a.unreadable)
+			return nil
+		}
+		if err := b.accept(ctx, []*arrival{a}); err != nil {
+			return err
+		}
+		return b.notes.Remove(ctx, ref)
+	}
+	e := &events[0]
+	if e.End == done {
+		return b.notes.Remove(ctx, ref)
+	}
+	if !e.pending() {
+		if e.record, err = decodeRecord(body); err != nil {
+			e.record = record{Message: true, Untidy: true, data: body}
+		}
+		if err := b.save(ctx, e); err != nil {
+			return err
+		}
+		if e.seq == 0 {
+			t.postpone(soon)
+			return nil
+		}
+	}
+	t.item.Again(0, askFor(e, lane.Look))
+	return nil
+}

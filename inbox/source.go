@@ -1,0 +1,150 @@
+package inbox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ratchet/ratchet"
+	"github.com/ratchet/ratchet/internal/entity"
+	"github.com/ratchet/ratchet/internal/health"
+	"github.com/ratchet/ratchet/internal/intake"
+	"github.com/ratchet/ratchet/internal/lane"
+)
+
+const (
+	intakeSuffix = "-intake"
+	maxName      = 56 // leaves room for intakeSuffix in a lane's name
+	ackWait      = 30 * time.Second
+)
+
+// Consume adds the messages of a JetStream stream, from its start, or only those on subjects if any are given.
+// A message is acknowledged once it is stored, however far behind the handler is. The instances share
+// the durable consumer {engine}-{inbox}-{stream}, which is created if it is missing. Call it once for a stream.
+func (in *Inbox[T]) Consume(stream string, subjects ...string) {
+	w := in.worker
+	// A lane of its own keeps storing while the handler's is full.
+	l := w.engine.Lane(w.name + intakeSuffix)
+	if l == nil {
+		l = w.engine.NewLane(lane.Config{Name: w.name + intakeSuffix, Handle: w.acceptBatch})
+	}
+	for _, source := range l.Sources() {
+		if source.Stream == stream {
+			w.engine.Reject("inbox %q consumes stream %q twice: give all subjects to one call", w.name, stream)
+		}
+	}
+	consumer := w.engine.Config().Name + "-" + w.name + "-" + stream
+	l.Consume(lane.Source{
+		Stream: stream, Consumer: consumer, AckWait: ackWait,
+		Prepare: func(ctx context.Context) error {
+			_, err := w.env.JS.CreateOrUpdateConsumer(ctx, stream, jetstream.ConsumerConfig{
+				Durable: consumer, FilterSubjects: subjects,
+				AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxDeliver: -1, MaxAckPending: -1,
+			})
+			return err
+		},
+		Route: func(m *intake.Message) (string, any) {
+			a := w.receive(m.Subject, m.Header, m.Data)
+			if a.Place != nil {
+				return a.Place.Key, a // so that one key's events are stored in the stream's order
+			}
+			return a.key, a
+		},
+	})
+}
+
+func (w *worker) acceptBatch(ctx context.Context, batch *lane.Batch) {
+	var arrivals []*arrival
+	for _, item := range batch.Items {
+		for _, delivery := range item.Deliveries {
+			if a, ok := delivery.Routed.(*arrival); ok {
+				arrivals = append(arrivals, a)
+			}
+		}
+		batch.Done(item)
+	}
+	batch.Commit(ctx, func([]*lane.Item) error { return w.accept(ctx, arrivals) })
+}
+
+// Subscribe adds the messages of a core NATS subject, shared among the instances of a queue group.
+// Core NATS delivers a message once, so one is lost if no instance is connected when it is published, or if
+// its instance dies before storing it. While the engine's streams cannot be written, messages wait in the
+// connection's buffer for the subscription.
+func (in *Inbox[T]) Subscribe(subject, queue string) {
+	w := in.worker
+	if subject == "" || queue == "" {
+		w.engine.Reject("inbox %q needs a subject and a queue group to subscribe", w.name)
+	}
+	part := "subscription " + subject
+	w.env.Health.Report(part, health.ErrStarting)
+	w.engine.Go(func(stop, work context.Context) {
+		conn := w.env.JS.Conn()
+		var sub *nats.Subscription
+		_ = w.env.Health.Persist(stop, part, func() (err error) { // fails only in a stop
+			if sub == nil {
+				if sub, err = conn.QueueSubscribeSync(subject, queue); err != nil {
+					return err
+				}
+			}
+			return conn.Flush()
+		})
+		if sub == nil {
+			return
+		}
+		w.env.Health.Report(part, nil)
+		// Both fail only on a subscription that is closed already.
+		defer context.AfterFunc(stop, func() { _ = sub.Drain() })()
+		defer func() { _ = sub.Unsubscribe() }()
+		for arrivals := w.gather(work, sub); len(arrivals) > 0; arrivals = w.gather(work, sub) {
+			if w.lane.Persist(work, func() error { return w.accept(work, arrivals) }) != nil {
+				w.env.Log.Error("stopped before received events could be stored", "inbox", w.name, "lost", len(arrivals))
+				return
+			}
+		}
+	})
+}
+
+// gather waits for a message, and returns it with those behind it. It returns none once sub is drained.
+func (w *worker) gather(ctx context.Context, sub *nats.Subscription) (arrivals []*arrival) {
+	for size := 0; size < readBytes && len(arrivals) < 1000; {
+		if waiting, _, _ := sub.Pending(); waiting <= 0 && len(arrivals) > 0 {
+			break
+		}
+		m, err := sub.NextMsgWithContext(ctx)
+		if errors.Is(err, nats.ErrSlowConsumer) {
+			dropped, _ := sub.Dropped()
+			w.env.Log.Error("events arrived faster than they could be stored", "inbox", w.name, "lost", dropped)
+			continue
+		}
+		if err != nil {
+			break
+		}
+		arrivals, size = append(arrivals, w.receive(m.Subject, m.Header, m.Data)), size+len(m.Data)
+	}
+	return arrivals
+}
+
+// Sink returns a function with which a synced entity's Build adds an event. The event is stored before the
+// record counts as sent, so no crash loses it, and the record does not wait for the handler. Build may run
+// more than once for a change, so derive the event's ID from the record. The function fails as Add does
+// on an event that cannot be stored. Call Sink once.
+func (in *Inbox[T]) Sink() func(b *ratchet.Builder, event T) error {
+	sink := entity.Of(in.worker.engine).NewQuietSink("inbox "+in.config.Name, func(ctx context.Context, m entity.Message) error {
+		var event T
+		if err := json.Unmarshal(m.Data, &event); err != nil {
+			return err
+		}
+		return in.Add(ctx, event)
+	})
+	return func(b *ratchet.Builder, event T) error {
+		a, err := in.encode(event)
+		if err == nil {
+			b.Send((*ratchet.Sink)(sink), ratchet.Message{Subject: in.config.Name, Data: a.data})
+		}
+		return err
+	}
+}
