@@ -72,6 +72,10 @@ func (b *Builder) Revision() uint64 { return (*entity.Builder)(b).Revision() }
 // It stays true until every sink has confirmed the record.
 func (b *Builder) Created() bool { return (*entity.Builder)(b).Created() }
 
+// Incarnation tells one creation of a record from the next. While Created is true, it is the same on every try,
+// and differs once the record has been removed and comes back. It is 0 the first time, and without Config.Markers.
+func (b *Builder) Incarnation() uint64 { return (*entity.Builder)(b).Incarnation() }
+
 // Send adds a message. A record's messages go out side by side, and all are sent again if one fails,
 // so each must be safe to repeat. One that NATS is too small for makes the revision malformed.
 func (b *Builder) Send(to *Sink, m Message) {

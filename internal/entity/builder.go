@@ -14,9 +14,10 @@ type Builder struct {
 	ctx     context.Context //nolint:containedctx // a builder lives for one call
 	planner *planner
 
-	id       string
-	revision uint64
-	created  bool
+	id          string
+	revision    uint64
+	created     bool
+	incarnation uint64
 
 	sends    []send
 	needs    []need
@@ -54,6 +55,9 @@ func (b *Builder) Revision() uint64 { return b.revision }
 
 // Created reports whether the sinks are not known to hold the record.
 func (b *Builder) Created() bool { return b.created }
+
+// Incarnation returns the revision of the marker that the build goes by.
+func (b *Builder) Incarnation() uint64 { return b.incarnation }
 
 // Send adds a message.
 func (b *Builder) Send(to *Sink, m Message) {

@@ -60,7 +60,7 @@ func (p *planner) newBuilder(ctx context.Context, w *work, revision uint64) *Bui
 	if p.markers == nil {
 		created = !w.prior.Live || w.prior.Creating && w.unfinished()
 	}
-	return &Builder{ctx: ctx, planner: p, id: w.id, revision: revision, created: created}
+	return &Builder{ctx: ctx, planner: p, id: w.id, revision: revision, created: created, incarnation: w.markerSeq}
 }
 
 func (p *planner) build(ctx context.Context, w *work, r *revision) (*Builder, error) {
