@@ -1,0 +1,169 @@
+// Package mongo keeps a view's models in a MongoDB collection (5.0 or later) that ordinary filters can query:
+//
+//	{_id: "u1", version: 3, createdAt: ISODate(…), updatedAt: ISODate(…),
+//	 data: {status: {version: 7, data: {name: "active"}, …}, …}, meta: "…"}
+//
+//	db["view-users"].find({"data.status.data.name": "active"})
+//
+// A document has no data while its model is deleted or not yet created. Add indexes as you like, but leave
+// writing to the view.
+//
+// Values are stored as their JSON form: a time is a string, and an integer is a long. Where BSON cannot
+// hold a value (a key with NUL, a number of more than 34 digits, very deep nesting), data has an
+// approximation and the field exact has the true JSON.
+package mongo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+
+	"github.com/ratchet/ratchet/view/storage"
+)
+
+// maxDocumentBytes is MongoDB's 16 MiB, less room for the command around the document.
+const maxDocumentBytes = 16<<20 - 16<<10
+
+// The server's codes for a write that can never succeed as it is.
+const (
+	codeBadValue         = 2
+	codeDollarPrefixed   = 52
+	codeInvalidDBRef     = 55
+	codeFailedValidation = 121
+	codeParallelArrays   = 171
+	codeDuplicateKey     = 11000
+	codeBadGeometry      = 16755
+)
+
+// Store is a view's collection.
+type Store struct {
+	collection *driver.Collection
+}
+
+var _ storage.Store = (*Store)(nil)
+
+// New returns the store in the given collection, which the first write creates. Whatever the database's
+// settings, it reads from the primary, with majority read and write concerns: an event is acknowledged on
+// the strength of what was read or written, so a failover must not undo either.
+func New(db *driver.Database, collection string) *Store {
+	return &Store{db.Collection(collection, options.Collection().
+		SetReadPreference(readpref.Primary()).
+		SetReadConcern(readconcern.Majority()).
+		SetWriteConcern(writeconcern.Majority()))}
+}
+
+// Load implements [storage.Store].
+func (s *Store) Load(ctx context.Context, ids []string) ([]storage.Record, error) {
+	records := make([]storage.Record, len(ids))
+	if len(ids) == 0 {
+		return records, nil
+	}
+	position := make(map[string]int, len(ids))
+	for i, id := range ids {
+		records[i].ID, position[id] = id, i
+	}
+	found, err := s.find(ctx, bson.M{"_id": bson.M{"$in": ids}}, len(ids))
+	if err != nil {
+		return nil, err
+	}
+	for _, record := range found {
+		records[position[record.ID]] = record
+	}
+	return records, nil
+}
+
+// List implements [storage.Store]. Models come in the byte order of their IDs.
+func (s *Store) List(ctx context.Context, cursor string, limit int) ([]storage.Record, string, error) {
+	records, err := s.find(ctx, bson.M{"_id": bson.M{"$gt": cursor}, "data": bson.M{"$exists": true}}, limit)
+	if err != nil || len(records) < limit {
+		return records, "", err
+	}
+	return records, records[len(records)-1].ID, nil
+}
+
+func (s *Store) find(ctx context.Context, filter bson.M, limit int) ([]storage.Record, error) {
+	const maxBatch = 10_000
+	cursor, err := s.collection.Find(ctx, filter, options.Find().
+		SetSort(bson.M{"_id": 1}).SetLimit(int64(limit)).SetBatchSize(int32(min(limit, maxBatch)))) //nolint:gosec // bounded by maxBatch
+	if err != nil {
+		return nil, s.describe(err)
+	}
+	defer cursor.Close(ctx) //nolint:errcheck // the server drops an idle cursor anyway
+	var records []storage.Record
+	for cursor.Next(ctx) {
+		records = append(records, decodeDocument(cursor.Current))
+	}
+	return records, s.describe(cursor.Err())
+}
+
+// Save implements [storage.Store], in one bulk write. A record that is too large, or that breaks a validator
+// or a unique index, is refused alone.
+func (s *Store) Save(ctx context.Context, records []storage.Record) ([]storage.Result, error) {
+	results := make([]storage.Result, len(records))
+	writes := make([]driver.WriteModel, 0, len(records))
+	position := make([]int, 0, len(records))
+	for i, record := range records {
+		document := encodeDocument(record)
+		if len(document) > maxDocumentBytes {
+			results[i].Err = fmt.Errorf("%w: it is larger than MongoDB's 16 MiB", storage.ErrRefused)
+			continue
+		}
+		results[i].Version = record.Version + 1
+		writes, position = append(writes, compareAndSet(record, document)), append(position, i)
+	}
+	if len(writes) == 0 {
+		return results, nil
+	}
+	_, err := s.collection.BulkWrite(ctx, writes, options.BulkWrite().SetOrdered(false))
+	bulk, ok := errors.AsType[driver.BulkWriteException](err)
+	if !ok || bulk.WriteConcernError != nil {
+		return results, s.describe(err)
+	}
+	for _, failure := range bulk.WriteErrors {
+		verdict := judge(failure.WriteError)
+		if verdict == nil {
+			return nil, s.describe(fmt.Errorf("write error %d", failure.Code))
+		}
+		results[position[failure.Index]] = storage.Result{Err: verdict}
+	}
+	return results, nil
+}
+
+// compareAndSet upserts, because a bulk write does not say which of its filters matched. With a version that
+// has moved on, the upsert collides with the stored _id, and that is reported for each write.
+func compareAndSet(record storage.Record, document bson.Raw) driver.WriteModel {
+	if record.Version == 0 {
+		return driver.NewInsertOneModel().SetDocument(document)
+	}
+	return driver.NewReplaceOneModel().SetFilter(versionFilter(record)).SetReplacement(document).SetUpsert(true)
+}
+
+// judge returns ErrConflict or ErrRefused, or nil for an error that may pass. The server's message may quote
+// the data, so only its code is passed on.
+func judge(failure driver.WriteError) error {
+	switch failure.Code {
+	case codeDuplicateKey:
+		index, _ := failure.Raw.Lookup("keyPattern").DocumentOK()
+		if keys, _ := index.Elements(); len(keys) == 0 || len(keys) == 1 && keys[0].Key() == "_id" {
+			return storage.ErrConflict
+		}
+	case codeBadValue, codeDollarPrefixed, codeInvalidDBRef, codeFailedValidation, codeParallelArrays, codeBadGeometry:
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: MongoDB error %d", storage.ErrRefused, failure.Code)
+}
+
+func (s *Store) describe(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("MongoDB collection %s: %w", s.collection.Name(), err)
+}

@@ -1,0 +1,86 @@
+package view
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ratchet/ratchet/view/storage"
+)
+
+const defaultPage, maxPage = 100, 1000
+
+// ErrNotFound means that a model is deleted, or that its create has not arrived.
+var ErrNotFound = errors.New("model not found")
+
+// Model is what a reader sees.
+type Model[M any] struct {
+	ID string `json:"id"`
+	// Version is the model-wide version for optimistic locking. It grows with every write, so unlike the rest
+	// it depends on how the events arrived, and on the store.
+	Version uint64 `json:"version"`
+	// CreatedAt is the time of the create, and UpdatedAt that of the event with the highest version. Both are in UTC.
+	CreatedAt time.Time `json:"createdAt"`
+	UpdatedAt time.Time `json:"updatedAt"`
+	Data      M         `json:"data"`
+}
+
+// Get returns a model as of the newest write, or [ErrNotFound]. The engine need not be running.
+func (v *View[M]) Get(ctx context.Context, id string) (Model[M], error) {
+	if v.err != nil {
+		return Model[M]{}, v.err
+	}
+	if checkID("model ID", id) != nil {
+		return Model[M]{}, ErrNotFound
+	}
+	records, err := loadIDs(ctx, v.store.Load, id)
+	if err != nil {
+		return Model[M]{}, err
+	}
+	return v.read(records[0])
+}
+
+// List returns a page of models, and the cursor of the next page. The cursor is "" at the start and at the end.
+// The limit is 100 if 0 or less, and at most 1,000. The order is the store's. A model that exists throughout
+// a listing is never missed; on NATS KV, one that changes meanwhile may appear twice.
+func (v *View[M]) List(ctx context.Context, cursor string, limit int) (models []Model[M], next string, err error) {
+	if v.err != nil {
+		return nil, "", v.err
+	}
+	if limit <= 0 {
+		limit = defaultPage
+	}
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	records, next, err := v.store.List(ctx, cursor, min(limit, maxPage))
+	if err != nil {
+		return nil, "", err
+	}
+	models = make([]Model[M], len(records))
+	for i, record := range records {
+		if models[i], err = v.read(record); err != nil {
+			return nil, "", err
+		}
+	}
+	return models, next, nil
+}
+
+func (v *View[M]) read(record storage.Record) (Model[M], error) {
+	s, err := readState(record)
+	if err != nil {
+		return Model[M]{}, fmt.Errorf("model %q: %w", record.ID, err)
+	}
+	return v.model(record.ID, record.Version, s)
+}
+
+func (v *View[M]) model(id string, version uint64, s *state) (Model[M], error) {
+	if !s.live() {
+		return Model[M]{}, ErrNotFound
+	}
+	m := Model[M]{ID: id, Version: version, CreatedAt: s.Created.Time, UpdatedAt: s.Newest.Time}
+	if err := v.schema.fill(&m.Data, s.fields); err != nil {
+		return Model[M]{}, fmt.Errorf("model %q: %w", id, err)
+	}
+	return m, nil
+}

@@ -1,0 +1,149 @@
+// Package view keeps read models in step with a stream of events. Each field of a model carries the version of
+// the event that set it, so any order and any duplication of the same events gives the same model.
+//
+// A model is a struct of [Field] values. Declare it with [New], give each event type a pure function with
+// [OnCreate], [OnUpdate] or [OnDelete], run the engine, and read with [View.Get] and [View.List].
+// Models are kept in NATS KV, or in PostgreSQL or MongoDB with the subpackages.
+package view
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/ratchet/ratchet"
+	"github.com/ratchet/ratchet/internal/core"
+	"github.com/ratchet/ratchet/internal/telemetry"
+	"github.com/ratchet/ratchet/view/natskv"
+	"github.com/ratchet/ratchet/view/storage"
+)
+
+const defaultMaxModelBytes = 1 << 20
+
+// Config describes a view.
+type Config struct {
+	// Name appears in logs, metrics and commands. Required: 1 to 64 letters, digits, '-' or '_'.
+	Name string
+
+	// Stream is the JetStream stream of the events. The view reads it from the start, through a durable consumer
+	// named view_{engine}_{view} that all instances share. Leave it empty to use only Apply.
+	Stream string
+	// Subjects narrows the stream to these subjects, which may have wildcards. Default: all of it.
+	Subjects []string
+	// Envelope reads events that have another form than the JSON of [Event]. It must be pure. The text of its
+	// error becomes a dead letter's reason, so put no data in it. To skip a message, return an event of a type
+	// that has no handler.
+	Envelope func(Message) (RawEvent, error)
+
+	// Store keeps the models. Each view needs its own. Default: the NATS KV bucket view_{engine}_{view},
+	// with as many replicas as the stream.
+	Store storage.Store
+	// MaxModelBytes bounds a stored model's JSON. An event that would pass it, or the store's own limit,
+	// becomes a dead letter. Default: 1 MiB.
+	MaxModelBytes int
+
+	// OnConflict, if set, is told of each conflict, which is also logged and counted. It may be called from
+	// several goroutines, and again for a duplicate. A conflict is not seen if a newer event came between the two.
+	OnConflict func(Conflict)
+	// Logger defaults to the engine's, or to slog.Default.
+	Logger *slog.Logger
+}
+
+// View keeps the models of type M. Once declared, it is safe for concurrent use.
+type View[M any] struct {
+	config   Config
+	engine   *core.Engine
+	store    storage.Store
+	schema   schema[M]
+	handlers map[string]handler
+	hook     Hook[M]
+	log      *slog.Logger
+	counts   *telemetry.Type
+	// err holds the mistakes in the declaration.
+	err error
+}
+
+// New declares a view of the model M, a struct whose fields are all [Field] values. A field is stored under its
+// json tag, or else its name. Fields may be added and removed at any time.
+//
+// New does no I/O. A mistake in the declaration is returned by the engine's Run and by the view's methods.
+// The engine may be nil for a view that has a Store and no Stream, which then needs no NATS.
+func New[M any](engine *ratchet.Engine, config Config) *View[M] {
+	config.MaxModelBytes = cmp.Or(config.MaxModelBytes, defaultMaxModelBytes)
+	v := &View[M]{config: config, engine: (*core.Engine)(engine), store: config.Store, handlers: map[string]handler{}}
+	var err error
+	if v.schema, err = newSchema[M](); err != nil {
+		v.fail(err)
+	}
+	if config.MaxModelBytes < 0 {
+		v.fail(errors.New("MaxModelBytes is negative"))
+	}
+	if config.Stream == "" && (len(config.Subjects) > 0 || config.Envelope != nil) {
+		v.fail(errors.New("Config.Subjects and Config.Envelope need a Config.Stream"))
+	}
+	if engine == nil {
+		if config.Store == nil || config.Stream != "" || config.Name == "" {
+			v.fail(errors.New("without an engine, a view needs a Name, a Store and no Stream"))
+		}
+		v.log, v.counts = cmp.Or(config.Logger, slog.Default()).With("view", config.Name), telemetry.New().Type(config.Name)
+		return v
+	}
+	v.log = cmp.Or(config.Logger, v.engine.Config().Logger).With("view", config.Name)
+	if v.store == nil {
+		v.store = natskv.New(v.engine.Env().JS, natskv.Config{Bucket: v.ownName(), Replicas: v.engine.Config().Replicas, ReplicasOf: config.Stream})
+	}
+	v.counts = v.engine.Declare(core.Type{Name: config.Name, Kind: "view", Lane: newWorker(v).lane, Explain: v.explain})
+	return v
+}
+
+// ownName names the view's consumer and its default bucket.
+func (v *View[M]) ownName() string { return "view_" + v.engine.Config().Name + "_" + v.config.Name }
+
+func (v *View[M]) fail(err error) {
+	err = fmt.Errorf("view %s: %w", v.config.Name, err)
+	v.err = errors.Join(v.err, err)
+	if v.engine != nil {
+		v.engine.Reject("%w", err)
+	}
+}
+
+// Stats counts what this instance has done with events since it started. Its metrics have the same figures.
+type Stats struct {
+	// Applied events changed a model that readers see, or deleted one.
+	Applied int64
+	// Waiting events were kept for a create that had not arrived. They are not counted again when it does.
+	Waiting int64
+	// Superseded events were duplicates, or older than what was stored.
+	Superseded int64
+	// Skipped events had a type without a handler.
+	Skipped int64
+	// Dead events became dead letters, or were rejected by Apply.
+	Dead int64
+	// Conflicts counts each [Conflict]. Its events are also counted above.
+	Conflicts int64
+}
+
+// Stats returns the counts so far.
+func (v *View[M]) Stats() Stats {
+	total := v.counts.Total
+	return Stats{
+		Applied: total(telemetry.Applied), Waiting: total(telemetry.Waiting), Superseded: total(telemetry.Superseded),
+		Skipped: total(telemetry.Skipped), Dead: total(telemetry.Dead), Conflicts: total(telemetry.Conflict),
+	}
+}
+
+// count counts the events of a written target, but for the rejected ones.
+func (v *View[M]) count(t *target) {
+	for _, c := range t.changes {
+		switch {
+		case c.rejected != nil:
+		case !c.applied:
+			v.counts.Count(telemetry.Superseded, 1)
+		case c.kind == update && !t.live && !t.visible:
+			v.counts.Count(telemetry.Waiting, 1)
+		default:
+			v.counts.Count(telemetry.Applied, 1)
+		}
+	}
+}

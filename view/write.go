@@ -1,0 +1,194 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/ratchet/ratchet/internal/retry"
+	"github.com/ratchet/ratchet/view/storage"
+)
+
+const (
+	// storeTimeout ends a call to a store that has stopped answering.
+	storeTimeout = 10 * time.Second
+	// saveBytes bounds one call to Save, give or take a model.
+	saveBytes = 8 << 20
+)
+
+// target is one model and the events of a batch that are for it.
+type target struct {
+	id      string
+	changes []*change
+	// conflicts are reported once the outcome is durable.
+	conflicts []Conflict
+	// live says that readers see the model after the merge, and visible that they see it change.
+	live, visible bool
+	// written is the stored state after a write that readers can see, and version its model-wide version.
+	written *state
+	version uint64
+}
+
+// accepted reports whether any of the events got as far as the store.
+func (t *target) accepted() bool {
+	return slices.ContainsFunc(t.changes, func(c *change) bool { return c.rejected == nil })
+}
+
+// write merges each target's events into its model, with one write for each model that changes. It sets
+// applied or rejected on every change. After an error some models may have been written.
+func (v *View[M]) write(ctx context.Context, targets []*target) error {
+	for _, t := range targets {
+		// Oldest first, so that two events of one version meet before a third hides them.
+		slices.SortStableFunc(t.changes, func(a, b *change) int { return cmp.Compare(a.Version, b.Version) })
+	}
+	peeker, peek := v.store.(storage.Peeker)
+	for round := 0; len(targets) > 0; round, peek = round+1, false {
+		// Instances that keep colliding wait a random time, so that they fall out of step.
+		if round > 2 && !retry.Sleep(ctx, rand.N(retry.Quick.Delay(min(round-2, 3)))) {
+			return ctx.Err()
+		}
+		load := v.store.Load
+		if peek {
+			load = peeker.Peek
+		}
+		var err error
+		if targets, err = v.attempt(ctx, targets, load, !peek); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type loadFunc func(context.Context, []string) ([]storage.Record, error)
+
+// attempt reads, merges and writes once, and returns the targets that must go again.
+func (v *View[M]) attempt(ctx context.Context, targets []*target, load loadFunc, fresh bool) (again []*target, err error) {
+	records, err := loadTargets(ctx, load, targets)
+	if err != nil {
+		return nil, err
+	}
+	states, results := make([]*state, len(targets)), make([]storage.Result, len(targets))
+	var dirty []int
+	for i, t := range targets {
+		if states[i], results[i].Err = v.merge(t, &records[i]); states[i] != nil {
+			dirty = append(dirty, i)
+		}
+	}
+	if err := v.save(ctx, records, dirty, results); err != nil {
+		return nil, err
+	}
+	for i, t := range targets {
+		switch result := results[i]; {
+		case result.Err == nil:
+			if states[i] != nil && t.visible {
+				t.written, t.version = states[i], result.Version
+			}
+			v.report(ctx, t.conflicts)
+		case errors.Is(result.Err, storage.ErrConflict) || !fresh: // only the newest state may reject an event
+			again = append(again, t)
+		default:
+			if err := v.isolate(ctx, t, result.Err); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return again, nil
+}
+
+func loadTargets(ctx context.Context, load loadFunc, targets []*target) ([]storage.Record, error) {
+	ids := make([]string, len(targets))
+	for i, t := range targets {
+		ids[i] = t.id
+	}
+	return loadIDs(ctx, load, ids...)
+}
+
+func loadIDs(ctx context.Context, load loadFunc, ids ...string) ([]storage.Record, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	records, err := load(ctx, ids)
+	if err == nil && len(records) != len(ids) {
+		err = fmt.Errorf("the store returned %d records for %d IDs", len(records), len(ids))
+	}
+	return records, err
+}
+
+// merge replaces the record with its successor and returns the new state, or nil if the events change nothing.
+func (v *View[M]) merge(t *target, record *storage.Record) (*state, error) {
+	s, err := readState(*record)
+	if err != nil {
+		return nil, err
+	}
+	wasLive, changed := s.live(), false
+	t.conflicts = nil
+	for _, c := range t.changes {
+		c.applied = s.absorb(c, func(conflict Conflict) {
+			if !slices.Contains(t.conflicts, conflict) {
+				t.conflicts = append(t.conflicts, conflict)
+			}
+		})
+		changed, c.rejected = changed || c.applied, nil
+	}
+	t.live = s.live()
+	if !changed {
+		return nil, nil //nolint:nilnil // nothing to write is no error
+	}
+	t.visible = wasLive || t.live
+	if *record, err = s.record(t.id, record.Version); err != nil {
+		return nil, errors.New("the model cannot be stored as JSON")
+	}
+	if size(*record) > v.config.MaxModelBytes {
+		return nil, fmt.Errorf("the model would be larger than MaxModelBytes (%d)", v.config.MaxModelBytes)
+	}
+	return s, nil
+}
+
+func size(r storage.Record) int { return len(r.Data) + len(r.Meta) }
+
+// save writes the records at the dirty positions, and fills in their results.
+func (v *View[M]) save(ctx context.Context, records []storage.Record, dirty []int, results []storage.Result) error {
+	for len(dirty) > 0 {
+		batch := make([]storage.Record, 0, len(dirty))
+		for bytes := 0; len(batch) < len(dirty) && bytes < saveBytes; bytes += size(batch[len(batch)-1]) {
+			batch = append(batch, records[dirty[len(batch)]])
+		}
+		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		saved, err := v.store.Save(ctx, batch)
+		cancel()
+		if err != nil {
+			return err
+		}
+		if len(saved) != len(batch) {
+			return fmt.Errorf("the store returned %d results for %d records", len(saved), len(batch))
+		}
+		for n, result := range saved {
+			if result.Err != nil && !errors.Is(result.Err, storage.ErrConflict) && !errors.Is(result.Err, storage.ErrRefused) {
+				return result.Err
+			}
+			results[dirty[n]] = result
+		}
+		dirty = dirty[len(batch):]
+	}
+	return nil
+}
+
+// isolate finds the events that make a model unstorable, by halves, and applies the others.
+// The newer half goes first, since it may supersede the culprit.
+func (v *View[M]) isolate(ctx context.Context, t *target, cause error) error {
+	all := t.changes
+	if len(all) == 1 {
+		all[0].applied, all[0].rejected = false, cause
+		return nil
+	}
+	defer func() { t.changes = all }()
+	for _, t.changes = range [][]*change{all[len(all)/2:], all[:len(all)/2]} {
+		if err := v.write(ctx, []*target{t}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
