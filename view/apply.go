@@ -37,7 +37,7 @@ func (e *RejectedError) Error() string {
 // them all delivered again.
 //
 // Apply returns only after the hook has run. It runs it for a duplicate's model too, since a redelivery is
-// the only sign that the process may have died before the hook.
+// the only sign that the process may have died before the hook. Any failure of the hook is returned.
 func (v *View[M]) Apply(ctx context.Context, events ...RawEvent) error {
 	if v.err != nil {
 		return v.err

@@ -260,3 +260,23 @@ func TestModelSurvivesJSON(t *testing.T) {
 		}
 	}
 }
+
+func TestLargeModelsAreReadAFewAtATime(t *testing.T) {
+	most := 0
+	v := declare(nil, view.Config{Store: &spy{Store: newRig(t).store(), beforeLoad: func(ids []string) error {
+		most = max(most, len(ids))
+		return nil
+	}}})
+	var creates, updates []view.RawEvent
+	for n := range 200 {
+		id := fmt.Sprint("m", n)
+		creates = append(creates, event("create", id, 1, `{"name":"`+strings.Repeat("x", 200<<10)+`"}`))
+		updates = append(updates, event("update", id, 2, `{"name":"n"}`))
+	}
+	must(t, v.Apply(t.Context(), creates...))
+	most = 0
+	must(t, v.Apply(t.Context(), updates...))
+	if await(t, v, "m199", "n@2 0@0"); most > 100 {
+		t.Errorf("read %d models of 200 KiB at once", most)
+	}
+}

@@ -46,8 +46,7 @@ type Message struct {
 func parseEnvelope(data []byte) (e RawEvent, hasVersion bool, err error) {
 	text := strings.TrimPrefix(string(data), "\uFEFF")
 	root := gjson.Parse(text)
-	// Unlike gjson's, the standard check limits nesting.
-	if !root.IsObject() || !json.Valid(data[len(data)-len(text):]) {
+	if !root.IsObject() || !validJSON(data[len(data)-len(text):]) {
 		return e, false, errors.New("the event is not a JSON object")
 	}
 	var version, when gjson.Result
@@ -79,6 +78,14 @@ func parseEnvelope(data []byte) (e RawEvent, hasVersion bool, err error) {
 		}
 	}
 	return e, hasVersion, nil
+}
+
+// validJSON uses gjson's faster check, which does not limit nesting, only on a text too short to nest deeply.
+func validJSON(text []byte) bool {
+	if len(text) < maxNesting {
+		return gjson.ValidBytes(text)
+	}
+	return json.Valid(text)
 }
 
 // identifier returns a string's value or a number's digits, as a copy that does not pin the whole event.

@@ -101,22 +101,21 @@ func (w *worker[M]) replay(ctx context.Context, t *task) error {
 	if err != nil || len(found) == 0 {
 		return err
 	}
-	note, stored := found[0], false
-	if note.Body, stored, err = w.engine.Notes().Body(ctx, ref); err != nil {
+	body, stored, err := w.engine.Notes().Body(ctx, ref)
+	if err != nil {
 		return err
 	}
+	note := found[0]
 	var cause error
 	if stored { // or else its removal was cut short
-		if cause, err = w.applyLetter(ctx, Message{note.Subject, note.Header, note.Body}); err != nil {
+		if cause, err = w.applyLetter(ctx, Message{note.Subject, note.Header, body}); err != nil {
 			return err
 		}
 	}
-	if cause == nil {
-		t.cured = append(t.cured, ref)
-	} else if cause.Error() != note.Cause {
-		note.Cause, note.Reason = cause.Error(), ""
-		t.letters = append(t.letters, note)
+	if cause != nil {
+		return w.engine.Notes().Restate(ctx, note, cause.Error())
 	}
+	t.cured = append(t.cured, ref)
 	return nil
 }
 

@@ -73,11 +73,14 @@ func (s schema[M]) assignments(patch *M) ([]assignment, error) {
 	return out, nil
 }
 
-// tooDeep reports whether a value would pass the JSON decoders' limit of 10,000 levels once it is inside
-// a stored model, which could then never be read again.
+// maxNesting is the JSON decoders' limit.
+const maxNesting = 10_000
+
+// tooDeep reports whether a value would pass maxNesting once it is inside a stored model,
+// which could then never be read again.
 func tooDeep(data []byte) bool {
-	const limit, margin = 10_000, 16
-	return len(data) > limit &&
+	const margin = 16
+	return len(data) > maxNesting &&
 		!json.Valid(slices.Concat(bytes.Repeat([]byte("["), margin), data, bytes.Repeat([]byte("]"), margin)))
 }
 

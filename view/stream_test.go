@@ -129,6 +129,7 @@ func TestReplayOfACustomEnvelope(t *testing.T) {
 		found, _ := i.core().Notes().Find(t.Context(), letter.Ref)
 		return slices.ContainsFunc(found, func(n notes.Note) bool { return n.Reason == "another bug" })
 	})
+	i.letters(1)
 	stage.Store(2)
 	i.replay(letter)
 	await(t, i.View, "a", "n@4 0@0")

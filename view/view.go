@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/internal/core"
@@ -60,6 +61,8 @@ type View[M any] struct {
 	hook     Hook[M]
 	log      *slog.Logger
 	counts   *telemetry.Type
+	// modelBytes is the mean size of the models in the last write.
+	modelBytes atomic.Int64
 	// err holds the mistakes in the declaration.
 	err error
 }

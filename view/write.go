@@ -7,17 +7,16 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"time"
 
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/view/storage"
 )
 
 const (
-	// storeTimeout ends a call to a store that has stopped answering.
-	storeTimeout = 10 * time.Second
-	// saveBytes bounds one call to Save, give or take a model.
-	saveBytes = 8 << 20
+	// loadBytes is what one call to Load should return, going by the last one.
+	loadBytes = 16 << 20
+	// maxRounds is far beyond any contention. It ends the loop on a store whose reads and writes disagree.
+	maxRounds = 100
 )
 
 // target is one model and the events of a batch that are for it.
@@ -41,12 +40,27 @@ func (t *target) accepted() bool {
 // write merges each target's events into its model, with one write for each model that changes. It sets
 // applied or rejected on every change. After an error some models may have been written.
 func (v *View[M]) write(ctx context.Context, targets []*target) error {
+	for len(targets) > 0 {
+		// Large models are taken a few at a time. Until the first read, they are assumed to be large.
+		n := min(len(targets), max(1, loadBytes/int(cmp.Or(v.modelBytes.Load(), loadBytes/64))))
+		if err := v.writeChunk(ctx, targets[:n]); err != nil {
+			return err
+		}
+		targets = targets[n:]
+	}
+	return nil
+}
+
+func (v *View[M]) writeChunk(ctx context.Context, targets []*target) error {
 	for _, t := range targets {
 		// Oldest first, so that two events of one version meet before a third hides them.
 		slices.SortStableFunc(t.changes, func(a, b *change) int { return cmp.Compare(a.Version, b.Version) })
 	}
 	peeker, peek := v.store.(storage.Peeker)
 	for round := 0; len(targets) > 0; round, peek = round+1, false {
+		if round == maxRounds {
+			return fmt.Errorf("%d writes in a row met a conflict", maxRounds)
+		}
 		// Instances that keep colliding wait a random time, so that they fall out of step.
 		if round > 2 && !retry.Sleep(ctx, rand.N(retry.Quick.Delay(min(round-2, 3)))) {
 			return ctx.Err()
@@ -63,8 +77,6 @@ func (v *View[M]) write(ctx context.Context, targets []*target) error {
 	return nil
 }
 
-type loadFunc func(context.Context, []string) ([]storage.Record, error)
-
 // attempt reads, merges and writes once, and returns the targets that must go again.
 func (v *View[M]) attempt(ctx context.Context, targets []*target, load loadFunc, fresh bool) (again []*target, err error) {
 	records, err := loadTargets(ctx, load, targets)
@@ -73,11 +85,15 @@ func (v *View[M]) attempt(ctx context.Context, targets []*target, load loadFunc,
 	}
 	states, results := make([]*state, len(targets)), make([]storage.Result, len(targets))
 	var dirty []int
+	bytes := 0
 	for i, t := range targets {
+		stored := size(records[i])
 		if states[i], results[i].Err = v.merge(t, &records[i]); states[i] != nil {
 			dirty = append(dirty, i)
 		}
+		bytes += max(stored, size(records[i]))
 	}
+	v.modelBytes.Store(int64(1 + bytes/len(targets)))
 	if err := v.save(ctx, records, dirty, results); err != nil {
 		return nil, err
 	}
@@ -97,24 +113,6 @@ func (v *View[M]) attempt(ctx context.Context, targets []*target, load loadFunc,
 		}
 	}
 	return again, nil
-}
-
-func loadTargets(ctx context.Context, load loadFunc, targets []*target) ([]storage.Record, error) {
-	ids := make([]string, len(targets))
-	for i, t := range targets {
-		ids[i] = t.id
-	}
-	return loadIDs(ctx, load, ids...)
-}
-
-func loadIDs(ctx context.Context, load loadFunc, ids ...string) ([]storage.Record, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	records, err := load(ctx, ids)
-	if err == nil && len(records) != len(ids) {
-		err = fmt.Errorf("the store returned %d records for %d IDs", len(records), len(ids))
-	}
-	return records, err
 }
 
 // merge replaces the record with its successor and returns the new state, or nil if the events change nothing.
@@ -145,35 +143,6 @@ func (v *View[M]) merge(t *target, record *storage.Record) (*state, error) {
 		return nil, fmt.Errorf("the model would be larger than MaxModelBytes (%d)", v.config.MaxModelBytes)
 	}
 	return s, nil
-}
-
-func size(r storage.Record) int { return len(r.Data) + len(r.Meta) }
-
-// save writes the records at the dirty positions, and fills in their results.
-func (v *View[M]) save(ctx context.Context, records []storage.Record, dirty []int, results []storage.Result) error {
-	for len(dirty) > 0 {
-		batch := make([]storage.Record, 0, len(dirty))
-		for bytes := 0; len(batch) < len(dirty) && bytes < saveBytes; bytes += size(batch[len(batch)-1]) {
-			batch = append(batch, records[dirty[len(batch)]])
-		}
-		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-		saved, err := v.store.Save(ctx, batch)
-		cancel()
-		if err != nil {
-			return err
-		}
-		if len(saved) != len(batch) {
-			return fmt.Errorf("the store returned %d results for %d records", len(saved), len(batch))
-		}
-		for n, result := range saved {
-			if result.Err != nil && !errors.Is(result.Err, storage.ErrConflict) && !errors.Is(result.Err, storage.ErrRefused) {
-				return result.Err
-			}
-			results[dirty[n]] = result
-		}
-		dirty = dirty[len(batch):]
-	}
-	return nil
 }
 
 // isolate finds the events that make a model unstorable, by halves, and applies the others.

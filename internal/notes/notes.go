@@ -92,6 +92,18 @@ func (s *Store) Add(ctx context.Context, notes ...Note) error {
 	return err
 }
 
+// Restate gives a stored note another cause. Unlike Put it never leaves the note or its bytes absent,
+// so it is safe for a dead letter that is the only copy of its event.
+func (s *Store) Restate(ctx context.Context, note Note, cause string) error {
+	old := note.Listed().Cursor
+	note.Cause, note.Reason = Clip(cause, maxReason), Clip(cause, maxReason)
+	key := note.Listed().Cursor
+	if _, err := s.state.Put(ctx, store.Write{Key: key, Data: store.Encode(note)}); err != nil || key == old {
+		return err
+	}
+	return s.drop(ctx, []store.Query{{Last: old}}, 1, s.state.Delete)
+}
+
 // Clip cuts text to at most n bytes, on a character boundary.
 func Clip(text string, n int) string { return strings.ToValidUTF8(text[:min(len(text), n)], "") }
 

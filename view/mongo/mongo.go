@@ -74,7 +74,9 @@ func (s *Store) Load(ctx context.Context, ids []string) ([]storage.Record, error
 		return nil, err
 	}
 	for _, record := range found {
-		records[position[record.ID]] = record
+		if i, ok := position[record.ID]; ok { // a collation that ignores case also finds other IDs
+			records[i] = record
+		}
 	}
 	return records, nil
 }
@@ -95,7 +97,7 @@ func (s *Store) find(ctx context.Context, filter bson.M, limit int) ([]storage.R
 	if err != nil {
 		return nil, s.describe(err)
 	}
-	defer cursor.Close(ctx) //nolint:errcheck // the server drops an idle cursor anyway
+	defer cursor.Close(ctx)
 	var records []storage.Record
 	for cursor.Next(ctx) {
 		records = append(records, decodeDocument(cursor.Current))

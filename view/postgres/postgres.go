@@ -69,7 +69,9 @@ func (s *Store) Load(ctx context.Context, ids []string) ([]storage.Record, error
 		return nil, err
 	}
 	for _, record := range found {
-		records[position[record.ID]] = record
+		if i, ok := position[record.ID]; ok { // a collation that ignores case also finds other IDs
+			records[i] = record
+		}
 	}
 	return records, nil
 }
