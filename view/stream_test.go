@@ -2,6 +2,7 @@ package view_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -141,8 +142,8 @@ func TestIntakePausesWhileTheStoreIsDown(t *testing.T) {
 	r := newRig(t)
 	elsewhere := ratchettest.NewServer(t)
 	store := &spy{Store: (&rig{js: elsewhere.Connect()}).store()}
-	var failures atomic.Int64
-	store.beforeLoad = func([]string) error { failures.Add(1); return nil }
+	var reads atomic.Int64
+	store.beforeLoad = func(ids []string) error { reads.Add(int64(len(ids))); return nil }
 	i := r.instance(view.Config{Store: store})
 	i.run()
 	r.publish(event("create", "m0", 1, `{"name":"n"}`))
@@ -151,26 +152,28 @@ func TestIntakePausesWhileTheStoreIsDown(t *testing.T) {
 	elsewhere.Stop()
 	r.publish(event("update", "m0", 2, `{"balance":2}`))
 	ratchettest.Until(t, "the lane is paused", i.core().Lane("accounts").Paused)
-	// Two probes later, a pull from before the pause has run out.
-	probes := func(n int64) {
-		n += failures.Load()
-		ratchettest.Until(t, "the store was probed", func() bool { return failures.Load() >= n })
+	// A paused lane fills its hands, and then takes no more.
+	count := i.core().Lane("accounts").MaxHeld + 1000
+	for n := range count {
+		data, err := json.Marshal(event("create", fmt.Sprint("m", 1+n), 1, `{"name":"n"}`))
+		must(t, err)
+		_, err = r.js.PublishAsync("events.account", data)
+		must(t, err)
+		if n%1000 == 999 {
+			<-r.js.PublishAsyncComplete()
+		}
 	}
-	probes(2)
-	const count = 500
-	for n := 1; n <= count; n++ {
-		r.publish(event("create", fmt.Sprint("m", n), 1, `{"name":"n"}`))
-	}
-	probes(2)
-	if info := r.consumer(); info.NumPending == 0 || info.AckFloor.Stream != 1 {
-		t.Errorf("%d events are left in the stream and %d acknowledged; want a pause", info.NumPending, info.AckFloor.Stream)
+	probed := reads.Load() + 3
+	ratchettest.Until(t, "the store was probed", func() bool { return reads.Load() >= probed })
+	if info := r.consumer(); info.NumPending < 500 || info.AckFloor.Stream != 1 || reads.Load() > 500 {
+		t.Errorf("%d events are left in the stream and %d acknowledged, after %d reads; want a pause", info.NumPending, info.AckFloor.Stream, reads.Load())
 	}
 
 	elsewhere.Start()
 	r.drained()
 	await(t, i.View, "m0", "n@1 2@2")
-	if models, _, err := i.List(t.Context(), "", 1000); err != nil || len(models) != count+1 {
-		t.Errorf("got %d models, %v", len(models), err)
+	if got := i.Stats().Applied; got != int64(count+2) {
+		t.Errorf("applied %d events of %d", got, count+2)
 	}
 	i.letters(0)
 }
