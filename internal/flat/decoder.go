@@ -17,7 +17,8 @@ type decoder struct {
 	path    []string
 	budget  int
 	deleted bool
-	err     error // the first field error
+	err     error  // the first field error
+	broken  string // the top-level field in which the syntax went wrong
 
 	chunk   strings.Builder
 	scratch [64]byte
@@ -27,7 +28,7 @@ func (d *decoder) reset() {
 	d.json.reset()
 	d.msgpack.reset()
 	d.chunk.Reset()
-	d.path, d.deleted, d.err = d.path[:0], false, nil
+	d.path, d.deleted, d.err, d.broken = d.path[:0], false, nil, ""
 }
 
 func (d *decoder) fail(problem string) {
@@ -110,6 +111,9 @@ func (d *decoder) setField(f *field, v reflect.Value, t token) {
 	d.path = append(d.path, f.name)
 	d.value(f.plan, v, t)
 	d.path = d.path[:len(d.path)-1]
+	if len(d.path) == 0 && d.in.failed() {
+		d.broken = f.name
+	}
 	if f.lenient && before == nil && d.err != nil {
 		d.err = nil
 		f.plan.clear(v)

@@ -5,6 +5,7 @@ package flat
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"reflect"
 	"sync"
 
@@ -58,6 +59,8 @@ func (d *decoder) record(value []byte, p *plan, into reflect.Value) error {
 	switch {
 	case d.deleted:
 		return ErrDeleted
+	case d.broken != "":
+		return fmt.Errorf("%w, in field %s", d.in.finish(), d.broken)
 	case d.in.finish() != nil:
 		return d.in.finish()
 	}

@@ -153,6 +153,7 @@ func TestValuesThatAreNotOneRecord(t *testing.T) {
 		"the value is not a JSON object or msgpack map":               {`[{}]`, `null`, `"{}"`, "\x90", "\xc0"},
 		"the value is UTF-16 or UTF-32; it needs UTF-8":               {"\xff\xfe{\x00}\x00", "{\x00}\x00"},
 		"the value is not valid JSON":                                 {`{"int":`, `{"int":1,}`, `{"a":[1,]}`, `{"a":01}`, `{'a':1}`, `{"int":"x"`, `{"a":tru}`},
+		"the value is not valid JSON, in field items":                 {`{"items":NaN}`, `{"items":[{"name":"a",}]}`},
 		"the value is not valid msgpack":                              {"\x81", "\x81\xa1a\xc1", "\x81\x90\x01"},
 		"the value has more data after its one record":                {`{}{}`, `{} x`, `{}"`, "{}\x00", "\x80\x80"},
 	} {

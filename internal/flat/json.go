@@ -91,6 +91,8 @@ func (r *jsonReader) key() ([]byte, bool) {
 	return nil, false
 }
 
+func (r *jsonReader) failed() bool { return r.err != nil }
+
 func (r *jsonReader) finish() error {
 	// Skip reports a bare io.EOF only when nothing but white space is left.
 	if r.err == nil && (r.dec.Next() != jx.Invalid || !errors.Is(r.dec.Skip(), io.EOF)) {

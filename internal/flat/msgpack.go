@@ -105,6 +105,8 @@ func (r *msgpackReader) key() ([]byte, bool) {
 	return t.data, r.err == nil
 }
 
+func (r *msgpackReader) failed() bool { return r.err != nil }
+
 func (r *msgpackReader) finish() error {
 	if r.err == nil && len(r.rest) > 0 {
 		r.err = errTrailing

@@ -43,6 +43,8 @@ type reader interface {
 	element() bool
 	// key is element for the open object.
 	key() ([]byte, bool)
+	// failed reports whether there has been a syntax error.
+	failed() bool
 	// finish returns the syntax error, if any. Input left over is one.
 	finish() error
 }
