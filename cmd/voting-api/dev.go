@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
 	"os"
 
 	"github.com/nats-io/nats.go"
@@ -134,6 +133,7 @@ Then delete the poll, and see its responses and result follow it:
 
   nats -s %[1]s kv del -f v1-objects itx-poll.board-election
 
+A poll waits until its project is mapped. To map one: kv put v1-mappings project.sfid.ID UUID
 Ctrl-C stops.
 
 `

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -31,13 +32,26 @@ func (s *screen) row(place, object string, details ...string) {
 	s.printf("  %-7s %-30s %s\n", place, printable(object), strings.Join(details, "  "))
 }
 
-func (s *screen) logger(level slog.Leveler) *slog.Logger {
-	return slog.New(slog.NewTextHandler(s, &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+func (s *screen) logger(level slog.Level) *slog.Logger {
+	return slog.New(withWaits{slog.NewTextHandler(s, &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 		if a.Key == slog.TimeKey {
 			return slog.Attr{}
 		}
 		return a
-	}}))
+	}})})
+}
+
+// withWaits lets "record waits" through at any level. Without it, a write that
+// lacks its poll or its project would seem to do nothing.
+type withWaits struct{ slog.Handler }
+
+func (withWaits) Enabled(context.Context, slog.Level) bool { return true }
+
+func (h withWaits) Handle(ctx context.Context, r slog.Record) error {
+	if r.Message != "record waits" && !h.Handler.Enabled(ctx, r.Level) {
+		return nil
+	}
+	return h.Handler.Handle(ctx, r)
 }
 
 func (s *screen) document(object string, doc lfxtest.Document, live bool) {

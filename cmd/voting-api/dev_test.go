@@ -25,6 +25,10 @@ func TestDevShowsWhatANewcomerWrites(t *testing.T) {
 	must(t, conn.Publish("$KV.v1-objects.itx-poll.test-123", []byte(`{"poll_id":"test-123","project_id":"a094V00000TestSFID","name":"\u001b[2J\u202e"}`)))
 	must(t, conn.Publish("$KV.v1-objects.itx-poll.bad", []byte(`{"poll_id":"bad"}`)))
 	p.prints(`name="\x1b[2J\u202e"`, "vote.test-123", "field project_id is required")
+	must(t, conn.Publish("$KV.v1-objects.itx-poll.new", []byte(`{"poll_id":"new","project_id":"unmapped"}`)))
+	p.prints("needs project:unmapped")
+	must(t, conn.Publish("$KV.v1-mappings.project.sfid.unmapped", []byte("00000000-0000-4000-8000-000000000000")))
+	p.prints("vote.new")
 	p.neverPrinted("\x1b", "\u202e")
 
 	launch(t, nil, "dev", "--nats-port", port).prints("--nats-port")

@@ -24,7 +24,8 @@ func main() {
 	var line commandLine
 	command := kong.Parse(&line,
 		kong.Name("voting-api"),
-		kong.Description("Syncs polls, responses and results from a NATS KV bucket to the LFX indexer and fga-sync."),
+		kong.Description("Syncs polls, responses and results from a NATS KV bucket to the LFX indexer and fga-sync. "+
+			"Its settings are environment variables, such as NATS_URL."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.ShortUsageOnError(),
 		kong.BindTo(ctx, (*context.Context)(nil)),
