@@ -1,0 +1,3 @@
+package main
+
+func syncCases() []comparison { return nil }
