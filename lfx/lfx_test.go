@@ -59,7 +59,7 @@ func TestIDsAndUsernames(t *testing.T) {
 	}
 	for name, want := range map[string]bool{
 		"auth0|x": true, "a@b.c": true, "é": true, longest: true, longest + "a": false,
-		"*": false, "a:b": false, "a#b": false, " a": false, "a\u00a0b": false, "a\x00": false, "a\u009b": false,
+		"*": false, "a:b": false, "a#b": false, "a b": false, "a\u00a0b": false, "a\x00": false, "a\u009b": false,
 	} {
 		if validUsername(name) != want {
 			t.Errorf("validUsername(%q) is not %t", name, want)

@@ -57,6 +57,11 @@ func start(t *testing.T, opts lfx.Options) *platform {
 	must(t, err)
 	voting.Sync(engine, lfx.New(engine, js.Conn(), opts), voting.Options{})
 	ratchettest.Run(t, engine.Run)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the engine logged:\n%s", p.logs())
+		}
+	})
 	return p
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -172,7 +173,10 @@ func TestTheDocumentedPermissionsProtectOthers(t *testing.T) {
 	refused := func(what string, err error) {
 		must(t, err)
 		select {
-		case <-refusals:
+		case err := <-refusals:
+			if !errors.Is(err, nats.ErrPermissionViolation) {
+				t.Errorf("%s: %v", what, err)
+			}
 		case <-time.After(time.Minute):
 			t.Errorf("%s is allowed", what)
 		}
