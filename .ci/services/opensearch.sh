@@ -23,5 +23,5 @@ chmod -R a+rwX "$opensearch_dir"
 serve opensearch "${unprivileged[@]}" env OPENSEARCH_JAVA_HOME="$CI_CACHE/opensearch/lib/jvm" \
 	OPENSEARCH_PATH_CONF="$opensearch_dir/config" OPENSEARCH_TMPDIR="$opensearch_dir/tmp" \
 	OPENSEARCH_JAVA_OPTS="-Xms384m -Xmx384m -XX:TieredStopAtLevel=1" "$opensearch_home/bin/opensearch"
-export RATCHET_TEST_OPENSEARCH_URL=http://127.0.0.1:27920
-await opensearch curl -fsS "$RATCHET_TEST_OPENSEARCH_URL/_cluster/health?wait_for_status=yellow"
+export TEST_OPENSEARCH_URL=http://127.0.0.1:27920
+await opensearch curl -fsS "$TEST_OPENSEARCH_URL/_cluster/health?wait_for_status=yellow"

@@ -14,10 +14,12 @@ import (
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/internal/embedded"
 	"github.com/ratchet/ratchet/lfx/lfxtest"
+	"github.com/ratchet/ratchet/ops/console"
 )
 
 type devCommand struct {
-	NATSPort uint16 `name:"nats-port" default:"4222" help:"Port of the embedded NATS server, on loopback; 0 picks a free one."`
+	NATSPort    uint16  `name:"nats-port" default:"4222" help:"Port of the embedded NATS server, on loopback; 0 picks a free one."`
+	ConsolePort *uint16 `help:"Port of the web console, on loopback. The default is 8099, or a free one if that is taken."`
 }
 
 // sandbox is all that dev runs. It takes no address from the environment, so it cannot touch a real platform.
@@ -28,6 +30,7 @@ type sandbox struct {
 	platform  *lfxtest.Platform
 	engine    *ratchet.Engine
 	screen    *screen
+	console   *console.Console
 }
 
 func (c *devCommand) Run(ctx context.Context) error {
@@ -66,7 +69,12 @@ func (c *devCommand) Run(ctx context.Context) error {
 		return err
 	}
 
+	if box.console, err = box.listen(c.ConsolePort); err != nil {
+		return err
+	}
+
 	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return box.console.Serve(ctx) })
 	group.Go(func() error { return box.engine.Run(ctx) })
 	group.Go(func() error { return box.demonstrate(ctx) })
 	return ignoreInterrupt(group.Wait())
@@ -103,7 +111,7 @@ func (box *sandbox) demonstrate(ctx context.Context) error {
 		}
 		box.screen.row("marker", marker.Key(), printable(string(marker.Value())))
 		if unmarked--; unmarked == 0 {
-			box.screen.printf(devNextSteps, box.url)
+			box.screen.printf(devNextSteps, box.url, box.console.URL())
 		}
 	}
 	return nil
@@ -134,6 +142,8 @@ Then delete the poll, and see its responses and result follow it:
   nats -s %[1]s kv del -f v1-objects itx-poll.board-election
 
 A poll waits until its project is mapped. To map one: kv put v1-mappings project.sfid.ID UUID
+
+The console is at %[2]s. Its buttons break things, so that you can watch nothing get lost.
 Ctrl-C stops.
 
 `

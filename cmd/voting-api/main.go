@@ -9,11 +9,14 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/ratchet/ratchet/ops/cli"
 )
 
 type commandLine struct {
-	Serve   serveCommand   `cmd:"" default:"1" help:"Run the service. This is the default; its --help lists the settings."`
-	Dev     devCommand     `cmd:"" help:"Sync a sample election on an embedded NATS server, with stand-ins for the platform."`
+	Serve serveCommand `cmd:"" default:"1" help:"Run the service. This is the default; its --help lists the settings."`
+	Dev   devCommand   `cmd:"" help:"Sync a sample election on an embedded NATS server, with stand-ins for the platform."`
+	cli.Commands
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
@@ -30,5 +33,5 @@ func main() {
 		kong.ShortUsageOnError(),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
-	command.FatalIfErrorf(command.Run())
+	command.FatalIfErrorf(command.Run(opsEnv()))
 }

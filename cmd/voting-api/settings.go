@@ -33,6 +33,11 @@ type settings struct {
 
 	InviteSettings
 
+	OpenSearchURL   string `env:"OPENSEARCH_URL" help:"for verify: the address of OpenSearch"`
+	OpenSearchIndex string `env:"OPENSEARCH_INDEX" envDefault:"resources" help:"for verify: the indexer's index"`
+	OpenFGAURL      string `env:"OPENFGA_API_URL" help:"for verify: the address of OpenFGA"`
+	OpenFGAStore    string `env:"OPENFGA_STORE_ID" help:"for verify: fga-sync's store"`
+
 	Port      uint16   `env:"PORT" envDefault:"8080" help:"for /livez, /readyz, /health and /metrics"`
 	LogLevel  logLevel `env:"LOG_LEVEL" envDefault:"info" help:"debug, info, warn or error"`
 	LogSource bool     `env:"LOG_ADD_SOURCE" envDefault:"false" help:"log the file and line"`

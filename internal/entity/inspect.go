@@ -3,12 +3,15 @@ package entity
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/ratchet/ratchet/internal/flat"
 	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/store"
 )
 
 // Inspection is one record as the source has it, as our state has it, and as the sinks should.
@@ -18,6 +21,8 @@ type Inspection struct {
 	// Revision is the source's newest, or 0 if it lacks the key. Written is that revision's time.
 	Revision uint64
 	Written  time.Time
+	// Deleted says that the newest revision is a hard or soft delete.
+	Deleted bool
 
 	// Stored is the zero value for a key that we have never seen.
 	Stored Stored
@@ -46,6 +51,8 @@ type Stored struct {
 	Reason, Waits             string
 	// Sent is when messages last went out, and Updated when the state was last written.
 	Sent, Updated time.Time
+	// Unsure is when a send was last left without an answer.
+	Unsure time.Time
 	// Needs lists "kind:id" for its parents, and for the lookups that it lacks.
 	Needs []string
 }
@@ -71,7 +78,8 @@ type Addressed struct {
 
 // Inspect calls visit for each of the distinct source keys, in any order. It calls the user's functions
 // and lookups, and writes nothing. It needs only Attach, and its memory is bounded however large the values.
-func (s *Syncer) Inspect(ctx context.Context, keys []string, visit func(Inspection) error) error {
+// If patience is above 0, a record that waits longer for a lookup is visited with an Err.
+func (s *Syncer) Inspect(ctx context.Context, keys []string, patience time.Duration, visit func(Inspection) error) error {
 	if _, err := s.source.Open(ctx); err != nil {
 		return err
 	}
@@ -99,9 +107,14 @@ func (s *Syncer) Inspect(ctx context.Context, keys []string, visit func(Inspecti
 	p, gate := s.newPlanner(new(atomic.Int64)), newGate()
 	p.uncached = true
 	defer gate.close()
-	for len(works) > 0 {
+	for began := time.Now(); len(works) > 0; {
 		ready := gate.sift(works)
-		if len(ready) == 0 {
+		if len(ready) == 0 && patience > 0 && time.Since(began) > patience {
+			for _, w := range works {
+				w.stage, w.plan = planned, plan{err: errors.New("a lookup has not answered yet")}
+			}
+			ready = works
+		} else if len(ready) == 0 {
 			gate.wait(ctx)
 		}
 		if err := cmp.Or(ctx.Err(), p.planAll(ctx, ready)); err != nil {
@@ -119,6 +132,13 @@ func (s *Syncer) Inspect(ctx context.Context, keys []string, visit func(Inspecti
 	return nil
 }
 
+// Pending reports whether some parent's children are still to be built again, and whether a resync is still to end.
+func (s *Syncer) Pending(ctx context.Context) (waking, scanning bool, err error) {
+	tasks := laneName + ".task."
+	entries, err := s.env.Jobs.Fetch(ctx, store.Query{Next: tasks + wakeTask + ".*", Seq: 1}, store.Query{Next: tasks + resyncTask + ".*", Seq: 1})
+	return entries[0].Seq != 0, entries[1].Seq != 0, err
+}
+
 func (w *work) inspection(held bool) Inspection {
 	in := Inspection{
 		Key: w.item.Key, Kind: w.kind.Name, ID: w.id, Stored: w.stored(), Held: held, Marker: string(w.marker),
@@ -126,6 +146,7 @@ func (w *work) inspection(held bool) Inspection {
 	}
 	if w.newest != nil {
 		in.Revision, in.Written = w.newest.Revision, time.Unix(0, w.newest.Time)
+		in.Deleted = w.newest.deleted || errors.Is(w.newest.err, flat.ErrDeleted)
 	}
 	switch {
 	case w.parentBehind != "":
@@ -154,6 +175,9 @@ func (w *work) stored() Stored {
 	}
 	if prior.Sent != 0 {
 		stored.Sent = time.UnixMicro(prior.Sent)
+	}
+	if prior.Unsure != 0 {
+		stored.Unsure = time.UnixMicro(prior.Unsure)
 	}
 	for _, n := range prior.Needs {
 		stored.Needs = append(stored.Needs, n.Kind+":"+n.ID)

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/ratchet/ratchet/ops"
+	"github.com/ratchet/ratchet/ops/internal/text"
+)
+
+type statusCommand struct{ jsonFlag }
+
+func (c *statusCommand) Run(env *Env) error {
+	return env.run(c.jsonFlag, func(ctx context.Context, s *session) error {
+		status, err := s.api.Status(ctx)
+		if err != nil {
+			return err
+		}
+		s.result(status, func() {
+			s.backlog(status)
+			s.instances(status)
+			s.neighbours(status)
+			s.tally("Waiting", status.Waiting, "waiting")
+			s.tally("Dead", status.Dead, "dead", "list")
+			for _, resync := range status.Resyncs {
+				s.line("Resync: %s of about %s (%s)", text.Count(resync.Done), text.Plural(resync.Total, "record"), resync.Cause)
+			}
+		})
+		return nil
+	})
+}
+
+func (p *printer) backlog(status ops.Status) {
+	events, _ := status.Backlog()
+	p.line("Backlog: %s", text.Count(events))
+	var rows table
+	for _, source := range status.Sources {
+		rows.row(source.Name, source.Kind, source.Describe(status.Time))
+	}
+	p.table("  ", rows)
+}
+
+func (p *printer) instances(status ops.Status) {
+	if len(status.Instances) == 0 {
+		p.line("Instances: none is running; changes are kept until one starts")
+		return
+	}
+	p.line("Instances: %d", len(status.Instances))
+	var rows table
+	for _, instance := range status.Instances {
+		state := ""
+		if instance.Problem != "" {
+			state = "not ready: " + instance.Problem
+		}
+		rows.row(instance.Host, instance.ID, "up "+text.Age(status.Time.Sub(instance.Started)), cmp.Or(state, "ready"))
+	}
+	p.table("  ", rows)
+}
+
+func (p *printer) neighbours(status ops.Status) {
+	var down table
+	for _, neighbour := range status.Neighbours {
+		if neighbour.Down {
+			down.row(neighbour.Name, "down for "+text.Age(status.Time.Sub(neighbour.Since)), neighbour.Error)
+		}
+	}
+	if len(status.Instances) == 0 {
+		p.line("Neighbours down: unknown")
+		return
+	}
+	p.line("Neighbours down: %d", len(down))
+	p.table("  ", down)
+}
+
+func (p *printer) tally(title string, tally ops.Tally, command ...string) {
+	p.line("%s: %s", title, text.Count(tally.Total))
+	var rows table
+	rest := tally.Total
+	for _, cause := range tally.Causes {
+		rows.row(text.Count(cause.Count), cause.Cause)
+		rest -= min(rest, cause.Count)
+	}
+	if rest > 0 {
+		rows.row(text.Count(rest), "others; see "+text.Command(command))
+	}
+	p.table("  ", rows)
+}

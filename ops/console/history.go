@@ -1,0 +1,116 @@
+package console
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ratchet/ratchet/ops"
+	"github.com/ratchet/ratchet/ops/internal/text"
+)
+
+const (
+	chartSpan = time.Minute
+	// staleAfter is the longest gap that a rate is taken over. Nothing is sampled
+	// while nobody looks, so that an open console costs NATS nothing.
+	staleAfter = 30 * time.Second
+)
+
+// A sample is the flow at one moment. Rates are per second.
+type sample struct {
+	Time             time.Time
+	In, Out, Backlog float64
+	Handled, Calls   map[string]float64
+}
+
+// A meter turns one instance's counters into rates, from beat to beat.
+type meter struct {
+	last           ops.Instance
+	handled, calls map[string]float64
+}
+
+// history keeps the samples that the charts show.
+type history struct {
+	mu      sync.Mutex
+	meters  map[string]meter
+	samples []sample
+}
+
+// add records a status, and returns the samples up to it.
+func (h *history) add(status ops.Status) []sample {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if n := len(h.samples); n > 0 && status.Time.Sub(h.samples[n-1].Time) < 200*time.Millisecond {
+		return slices.Clone(h.samples)
+	}
+	backlog, _ := status.Backlog()
+	now := sample{Time: status.Time, Backlog: float64(backlog), Handled: map[string]float64{}, Calls: map[string]float64{}}
+	meters := make(map[string]meter, len(status.Instances))
+	for _, instance := range status.Instances {
+		m := h.meters[instance.ID].next(instance)
+		meters[instance.ID] = m
+		now.In += addRates(now.Handled, m.handled)
+		now.Out += addRates(now.Calls, m.calls)
+	}
+	h.meters = meters
+	h.samples = append(slices.DeleteFunc(h.samples, func(s sample) bool { return now.Time.Sub(s.Time) > chartSpan }), now)
+	return slices.Clone(h.samples)
+}
+
+func (m meter) next(now ops.Instance) meter {
+	switch gap := now.Seen.Sub(m.last.Seen); {
+	case gap <= 0:
+		return m
+	case gap > staleAfter:
+		return meter{last: now}
+	default:
+		return meter{now, rates(m.last.Handled, now.Handled, gap), rates(m.last.Calls, now.Calls, gap)}
+	}
+}
+
+func rates(before, after map[string]uint64, gap time.Duration) map[string]float64 {
+	perSecond := make(map[string]float64, len(after))
+	for name, count := range after {
+		perSecond[name] = float64(count-min(count, before[name])) / gap.Seconds()
+	}
+	return perSecond
+}
+
+func addRates(into, from map[string]float64) (sum float64) {
+	for name, perSecond := range from {
+		into[name] += perSecond
+		sum += perSecond
+	}
+	return sum
+}
+
+// A chart is a line in a box of 100 by 100, with its labels.
+type chart struct{ Title, Tone, Now, Top, Span, Line, Area string }
+
+func plot(title, tone string, samples []sample, value func(sample) float64, format func(float64) string) chart {
+	last, top := samples[len(samples)-1], 10.0
+	for _, s := range samples {
+		top = max(top, value(s))
+	}
+	step := math.Pow(10, math.Floor(math.Log10(top)))
+	top = math.Ceil(top/step) * step
+	x := func(s sample) float64 { return 100 - 100*last.Time.Sub(s.Time).Seconds()/chartSpan.Seconds() }
+	var line strings.Builder
+	for _, s := range samples {
+		fmt.Fprintf(&line, "%.1f,%.1f ", x(s), 100-100*value(s)/top)
+	}
+	area := fmt.Sprintf("%s100,100 %.1f,100", &line, x(samples[0]))
+	return chart{title, tone, format(value(last)), format(top), fmt.Sprintf("%.0fs", chartSpan.Seconds()), line.String(), area}
+}
+
+func whole(n float64) string { return text.Count(uint64(math.Round(n))) }
+
+func rate(perSecond float64) string {
+	if perSecond > 0 && perSecond < 1 {
+		return fmt.Sprintf("%.1f/s", perSecond)
+	}
+	return whole(perSecond) + "/s"
+}

@@ -1,0 +1,36 @@
+package console
+
+import (
+	"testing"
+	"time"
+
+	"github.com/ratchet/ratchet/ops"
+)
+
+func TestRatesFollowHeartbeats(t *testing.T) {
+	start := time.Now()
+	beat := func(id string, second int, handled uint64) ops.Instance {
+		return ops.Instance{ID: id, Seen: start.Add(time.Duration(second) * time.Second), Handled: map[string]uint64{"s": handled}}
+	}
+	var h history
+	for _, step := range []struct {
+		second    int
+		instances []ops.Instance
+		want      float64
+	}{
+		{0, []ops.Instance{beat("a", 0, 1000)}, 0},
+		{2, []ops.Instance{beat("a", 2, 1100)}, 50},
+		{3, []ops.Instance{beat("a", 2, 1100), beat("b", 3, 9000)}, 50}, // no new beat, and a newcomer's past is no spike
+		{5, []ops.Instance{beat("a", 4, 1120), beat("b", 5, 9002)}, 11},
+		{7, []ops.Instance{beat("b", 7, 9002)}, 0},
+		{600, []ops.Instance{beat("b", 600, 99999)}, 0}, // nobody looked meanwhile
+	} {
+		samples := h.add(ops.Status{Time: start.Add(time.Duration(step.second) * time.Second), Instances: step.instances})
+		if got := samples[len(samples)-1].In; got != step.want {
+			t.Errorf("at %d s: %v a second, want %v", step.second, got, step.want)
+		}
+	}
+	if len(h.samples) != 1 {
+		t.Errorf("%d samples are kept, want only the last", len(h.samples))
+	}
+}

@@ -1,0 +1,161 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ratchet/ratchet/internal/core"
+	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/telemetry"
+)
+
+// topCauses is how many causes a Tally names.
+const topCauses = 10
+
+// Status is the state of a whole program, across its instances.
+type Status struct {
+	Name       string           `json:"name"`
+	Time       time.Time        `json:"time"`
+	Sources    []Source         `json:"sources"`
+	Instances  []Instance       `json:"instances"` // the live ones
+	Neighbours []Neighbour      `json:"neighbours"`
+	Waiting    Tally            `json:"waiting"`
+	Dead       Tally            `json:"dead"`
+	Resyncs    []ResyncProgress `json:"resyncs,omitempty"` // the unfinished ones
+}
+
+// An Instance is one running process.
+type Instance struct {
+	ID      string    `json:"id"`
+	Host    string    `json:"host"`
+	Started time.Time `json:"started"`
+	Seen    time.Time `json:"seen"`              // its last heartbeat
+	Problem string    `json:"problem,omitempty"` // why it is not ready
+	// Handled counts events by source, and Calls counts answered calls by
+	// neighbour, from Started to Seen.
+	Handled map[string]uint64 `json:"handled"`
+	Calls   map[string]uint64 `json:"calls"`
+}
+
+// A Neighbour is a sink, lookup or store that the program calls.
+type Neighbour struct {
+	Name string `json:"name"`
+	// Down is true if any live instance finds it down.
+	Down bool `json:"down"`
+	// Since and Error describe the outage.
+	Since time.Time `json:"since,omitzero"`
+	Error string    `json:"error,omitempty"`
+}
+
+// A Tally counts waiting records or dead letters.
+type Tally struct {
+	Total  uint64  `json:"total"`
+	Causes []Cause `json:"causes"` // the ten largest
+}
+
+// A Cause is what some records wait for, or why they are dead.
+type Cause struct {
+	Cause string `json:"cause"`
+	Count uint64 `json:"count"`
+}
+
+// Backlog returns the backlog of all sources, and the age of its oldest event.
+func (s Status) Backlog() (events uint64, age time.Duration) {
+	for _, source := range s.Sources {
+		events += source.Backlog
+		if !source.Oldest.IsZero() {
+			age = max(age, s.Time.Sub(source.Oldest))
+		}
+	}
+	return events, age
+}
+
+// Status reads the state of the program from NATS. It needs no running instance.
+func (a *API) Status(ctx context.Context) (Status, error) {
+	if err := a.attach(ctx); err != nil {
+		return Status{}, err
+	}
+	status := Status{Name: a.Name()}
+	var reports []core.Instance
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { status.Sources = a.sources(ctx); return nil })
+	group.Go(func() (err error) { reports, err = a.engine.Instances(ctx); return err })
+	group.Go(func() (err error) { status.Waiting, err = a.tally(ctx, notes.Waiting); return err })
+	group.Go(func() (err error) { status.Dead, err = a.tally(ctx, notes.Dead); return err })
+	group.Go(func() (err error) { status.Resyncs, err = a.unfinishedResyncs(ctx); return err })
+	if err := group.Wait(); err != nil {
+		return Status{}, err
+	}
+	status.Time, status.Instances, status.Neighbours = time.Now(), a.instances(reports), a.neighbours(reports)
+	return status, nil
+}
+
+// Running reports whether any instance is alive to do queued work.
+func (a *API) Running(ctx context.Context) (bool, error) {
+	if err := a.attach(ctx); err != nil {
+		return false, err
+	}
+	reports, err := a.engine.Instances(ctx)
+	return len(reports) > 0, err
+}
+
+func (a *API) instances(reports []core.Instance) []Instance {
+	instances := make([]Instance, len(reports))
+	for i, r := range reports {
+		instances[i] = Instance{r.ID, r.Host, r.Started, r.Beat, r.Problem, map[string]uint64{}, map[string]uint64{}}
+		for _, count := range r.Counts {
+			if t, ok := a.typeNamed(count.Type); ok && count.Outcome != telemetry.Retried.String() && count.Outcome != telemetry.Conflict.String() {
+				instances[i].Handled[a.sourceOf(t).Name] += uint64(count.Total)
+			}
+		}
+		for _, neighbour := range r.Neighbours {
+			instances[i].Calls[neighbour.Name] = uint64(neighbour.Answered)
+		}
+	}
+	slices.SortFunc(instances, func(x, y Instance) int { return x.Started.Compare(y.Started) })
+	return instances
+}
+
+// neighbours has those that are declared here, and any that only an instance knows.
+func (a *API) neighbours(reports []core.Instance) []Neighbour {
+	all := []Neighbour{}
+	for _, declared := range a.engine.Neighbours() {
+		all = append(all, Neighbour{Name: declared.Name})
+	}
+	for _, instance := range reports {
+		for _, r := range instance.Neighbours {
+			seen := Neighbour{r.Name, r.Down, r.Since, r.Error}
+			switch i := slices.IndexFunc(all, func(n Neighbour) bool { return n.Name == r.Name }); {
+			case i < 0:
+				all = append(all, seen)
+			case r.Down && (!all[i].Down || r.Since.Before(all[i].Since)):
+				all[i] = seen
+			}
+		}
+	}
+	return all
+}
+
+func (a *API) tally(ctx context.Context, status notes.Status) (Tally, error) {
+	listed, err := a.engine.Notes().List(ctx, status)
+	causes := byCause(listed)
+	return Tally{uint64(len(listed)), causes[:min(len(causes), topCauses)]}, err
+}
+
+// byCause counts notes by cause, the largest first.
+func byCause(listed []notes.Listed) []Cause {
+	counts := map[string]uint64{}
+	for _, note := range listed {
+		counts[note.Cause]++
+	}
+	causes := make([]Cause, 0, len(counts))
+	for cause, count := range counts {
+		causes = append(causes, Cause{cause, count})
+	}
+	slices.SortFunc(causes, func(x, y Cause) int { return cmp.Or(cmp.Compare(y.Count, x.Count), cmp.Compare(x.Cause, y.Cause)) })
+	return causes
+}
