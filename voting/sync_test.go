@@ -97,7 +97,9 @@ func TestAResponseThatCannotLoseItsBallotIsRemoved(t *testing.T) {
 	for range 20 { // pushes the good revision out of the bucket's history
 		p.response("r", "p", `"abstained":"x",`)
 	}
-	p.logged("itx-poll-vote.r", "field abstained")
+	// Until it has reached the last one, the engine may still hold the good revision in memory.
+	p.response("r", "p", `"voter_removed":"x",`)
+	p.logged("itx-poll-vote.r", "field voter_removed")
 	p.poll("p", `"pseudo_anonymity":true,`)
 	p.marked("vote_response:r", "!del")
 }
