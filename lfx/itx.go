@@ -19,16 +19,16 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// ITXConfig holds the ITX_* settings.
+// ITXConfig holds the ITX_* settings. Auth0Domain may start with https://, and PrivateKey may have \n for its line breaks.
 type ITXConfig struct {
-	BaseURL     string `env:"ITX_BASE_URL"`
-	Auth0Domain string `env:"ITX_AUTH0_DOMAIN"` // a host name; https:// before it is ignored
-	Audience    string `env:"ITX_AUDIENCE"`
-	ClientID    string `env:"ITX_CLIENT_ID"`
-	PrivateKey  string `env:"ITX_CLIENT_PRIVATE_KEY"` // RSA in PEM; its line breaks may be written as \n
+	BaseURL     string `env:"ITX_BASE_URL" help:"where ITX is told of accepted invites"`
+	Auth0Domain string `env:"ITX_AUTH0_DOMAIN" help:"host name of ITX's Auth0 tenant"`
+	Audience    string `env:"ITX_AUDIENCE" help:"audience of ITX's tokens"`
+	ClientID    string `env:"ITX_CLIENT_ID" help:"Auth0 client ID"`
+	PrivateKey  string `env:"ITX_CLIENT_PRIVATE_KEY" help:"the client's RSA key, in PEM"`
 
 	// Transport makes the HTTP requests. The default is http.DefaultTransport.
-	Transport http.RoundTripper `env:"-"`
+	Transport http.RoundTripper
 }
 
 // ITX is a client of the ITX voting API. It is safe for concurrent use.

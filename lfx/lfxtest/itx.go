@@ -38,6 +38,7 @@ type ITX struct {
 	seen     map[string]bool // jti
 	valid    map[string]bool // Authorization header
 	accepted []Acceptance
+	watch    func(Acceptance)
 }
 
 // NewITX starts the stand-in. Close stops it.
@@ -46,7 +47,10 @@ func NewITX() (*ITX, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &ITX{key: key, status: http.StatusNoContent, lifetime: time.Hour, seen: map[string]bool{}, valid: map[string]bool{}}
+	x := &ITX{
+		key: key, status: http.StatusNoContent, lifetime: time.Hour,
+		seen: map[string]bool{}, valid: map[string]bool{}, watch: func(Acceptance) {},
+	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /oauth/token", x.grant)
 	mux.HandleFunc("POST /v2/voting/vote/invite_accepted", x.accept)
@@ -79,6 +83,13 @@ func (x *ITX) Revoke(lifetime time.Duration) {
 	defer x.mu.Unlock()
 	clear(x.valid)
 	x.lifetime = lifetime
+}
+
+// Watch has f called with each acceptance from now on. It must not call the stand-in.
+func (x *ITX) Watch(f func(Acceptance)) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.watch = f
 }
 
 // Grants counts the tokens granted.
@@ -133,6 +144,7 @@ func (x *ITX) accept(w http.ResponseWriter, r *http.Request) {
 	default:
 		if x.status/100 == 2 {
 			x.accepted = append(x.accepted, acceptance)
+			x.watch(acceptance)
 		}
 		w.WriteHeader(x.status)
 	}

@@ -1,0 +1,104 @@
+package lfxtest
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/ratchet/ratchet/lfx"
+)
+
+// Invites stands in for the auth service and the invite service.
+type Invites struct {
+	// Auth finds usernames, Send mails invites, and List finds the invites of an address.
+	Auth, Send, List *Service
+
+	conn      *nats.Conn
+	mu        sync.Mutex
+	usernames map[string]string
+	mailed    []lfx.Invite
+	watch     func(lfx.Invite)
+}
+
+// StartInvites starts the services, which stop when conn closes. No address has an LFID until Register or Accept.
+func StartInvites(conn *nats.Conn) (*Invites, error) {
+	v := &Invites{conn: conn, usernames: map[string]string{}, watch: func(lfx.Invite) {}}
+	v.Auth = NewService(conn, lfx.SubjectEmailToUsername, []byte(`{"success":false,"error":"auth_service_unavailable"}`), v.username)
+	v.Send = NewService(conn, lfx.SubjectSendInvite, []byte(`{"error":"email_dispatch_failed"}`), v.send)
+	v.List = NewService(conn, lfx.SubjectInvitesByEmail, []byte(`{"error":"internal_error"}`), v.list)
+	return v, cmp.Or(v.Auth.Up(), v.Send.Up(), v.List.Up())
+}
+
+// Register gives an address an LFID.
+func (v *Invites) Register(email, username string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.usernames[strings.ToLower(email)] = username
+}
+
+// Accept registers the invite's recipient, and publishes the acceptance.
+func (v *Invites) Accept(invite lfx.Invite, username string) error {
+	v.Register(invite.Recipient.Email, username)
+	invite.AcceptedBy = username
+	event, err := json.Marshal(invite)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(v.conn.Publish(lfx.SubjectInviteAccepted, event), v.conn.Flush())
+}
+
+// Watch has f called with each invite that is mailed from now on.
+func (v *Invites) Watch(f func(lfx.Invite)) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.watch = f
+}
+
+// Mailed returns the invites that went to an address, in order.
+func (v *Invites) Mailed(email string) []lfx.Invite {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.DeleteFunc(append([]lfx.Invite{}, v.mailed...), func(invite lfx.Invite) bool {
+		return !strings.EqualFold(invite.Recipient.Email, email)
+	})
+}
+
+func (v *Invites) username(request *nats.Msg) []byte {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return []byte(cmp.Or(v.usernames[strings.ToLower(string(request.Data))], `{"success":false,"error":"user not found"}`))
+}
+
+func (v *Invites) send(request *nats.Msg) []byte {
+	var invite lfx.Invite
+	if json.Unmarshal(request.Data, &invite) != nil {
+		return []byte(`{"error":"malformed_request"}`)
+	}
+	if !strings.Contains(invite.Recipient.Email, "@") || invite.Role == "" {
+		return []byte(`{"error":"invalid_request"}`)
+	}
+	v.mu.Lock()
+	invite.UID = fmt.Sprint("invite-", len(v.mailed)+1)
+	v.mailed = append(v.mailed, invite)
+	watch := v.watch
+	v.mu.Unlock()
+	watch(invite)
+	return fmt.Appendf(nil, `{"uid":%q}`, invite.UID)
+}
+
+func (v *Invites) list(request *nats.Msg) []byte {
+	var query lfx.InviteRecipient
+	if json.Unmarshal(request.Data, &query) != nil {
+		return []byte(`{"error":"malformed_request"}`)
+	}
+	reply, err := json.Marshal(v.Mailed(query.Email))
+	if err != nil {
+		return nil
+	}
+	return reply
+}
