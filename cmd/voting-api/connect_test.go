@@ -145,14 +145,13 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	must(t, platform.Indexer.Up())
 	indexed(records + 2)
 	p.answers("/metrics", http.StatusOK, "ratchet_dead{")
+	for _, command := range []string{"status", "waiting", "dead list", "explain vote:late", "resync", "resync --dry-run --type vote", "dead discard --all --yes"} {
+		operator := launch(t, environ, strings.Fields(command)...)
+		must(t, operator.cmd.Wait())
+		operator.neverPrinted("Violation")
+	}
 	p.stop()
 	p.neverPrinted("Violation")
-
-	for _, command := range []string{"status", "waiting", "dead list", "explain vote:late", "resync --dry-run"} {
-		if err := launch(t, environ, strings.Fields(command)...).cmd.Wait(); err != nil {
-			t.Errorf("%s: %v", command, err)
-		}
-	}
 
 	p = launch(t, environ)
 	must(t, platform.Source.Delete(t.Context(), "itx-poll.board-election"))
