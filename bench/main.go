@@ -46,7 +46,7 @@ func main() {
 	}
 	flag.Parse()
 	wanted := must(regexp.Compile(*pattern))
-	for _, c := range slices.Concat(syncCases(), viewCases(), opsCases()) {
+	for _, c := range slices.Concat(syncCases(), viewCases(), inboxCases(), opsCases()) {
 		if wanted.MatchString(c.name) && (*long || !c.long) {
 			measure(c)
 		}
