@@ -9,6 +9,7 @@ import (
 
 	"github.com/ratchet/ratchet/internal/entity"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/store"
 )
 
 // lookupPatience keeps an explanation quick while a lookup is silent.
@@ -149,6 +150,8 @@ func (a *API) explainEntity(ctx context.Context, record record, noted State, e *
 	case retrying && !newer:
 		e.WaitsFor = strings.TrimPrefix(stored.Waits, "retrying ") + " to succeed"
 		e.conclude(Waiting, "Its last try failed. It is stored, and is tried again at intervals.", "See whether the neighbour is down, or refuses only this record.", "status")
+	case noted == Dead && !newer && !in.Held && !stored.Unfinished && in.Revision != 0 && in.Reason == "" && in.Err == nil:
+		e.conclude(Dead, "Its newest revision failed, but this version of the program can build it.", "Replay it, once the service runs this version too.", "dead", "replay", e.Key)
 	case h.inFlight(in):
 		e.conclude(InFlight, "The service has not finished with its newest change, or its parent's.", "Wait. If this lasts, look at the backlog and the neighbours.", "status")
 	case newer && in.Reason == "", in.Outdated && in.Err == nil && !newer && !stored.Unfinished:
@@ -173,6 +176,9 @@ func (e *Explanation) describe(in entity.Inspection) {
 	e.Object = &Object{in.Kind, in.ID}
 	if in.Revision != 0 {
 		e.Source = &Revision{Revision: in.Revision, Time: in.Written, Deleted: in.Deleted}
+	} else if in.Stored.Seen != 0 && !store.ValidKey(in.Key) {
+		// Such a key cannot be asked for, but the consumer has delivered it.
+		e.Source = &Revision{Revision: in.Stored.Seen, Time: in.Stored.Updated, Deleted: in.Stored.Deleted}
 	}
 	if stored := in.Stored; !stored.Sent.IsZero() {
 		e.Sent = &Revision{stored.Good, stored.Sent, !stored.Live, stored.Unfinished || in.Held}

@@ -64,7 +64,8 @@ func (a *API) sources(ctx context.Context) []Source {
 	var lanes []*lane.Lane
 	var measuring sync.WaitGroup
 	sources := make([]Source, len(a.engine.Types()))
-	for _, t := range a.engine.Types() {
+	// The bucket comes first: "entity" sorts before "inbox" and "view".
+	for _, t := range slices.SortedStableFunc(slices.Values(a.engine.Types()), func(x, y core.Type) int { return cmp.Compare(x.Kind, y.Kind) }) {
 		if slices.Contains(lanes, t.Lane) {
 			continue
 		}

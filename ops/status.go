@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -106,7 +107,7 @@ func (a *API) Running(ctx context.Context) (bool, error) {
 func (a *API) instances(reports []core.Instance) []Instance {
 	instances := make([]Instance, len(reports))
 	for i, r := range reports {
-		instances[i] = Instance{r.ID, r.Host, r.Started, r.Beat, r.Problem, map[string]uint64{}, map[string]uint64{}}
+		instances[i] = Instance{r.ID, r.Host, r.Started, r.Beat, strings.ReplaceAll(r.Problem, "\n", "; "), map[string]uint64{}, map[string]uint64{}}
 		for _, count := range r.Counts {
 			if t, ok := a.typeNamed(count.Type); ok && count.Outcome != telemetry.Retried.String() && count.Outcome != telemetry.Conflict.String() {
 				instances[i].Handled[a.sourceOf(t).Name] += uint64(count.Total)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/ratchet/ratchet/ops"
 	"github.com/ratchet/ratchet/ops/console"
@@ -62,12 +63,25 @@ func toggle(isOn func() bool, on, off string) func() string {
 
 func (m *mischief) outage(ctx context.Context) (string, error) {
 	if m.platform.Indexer.IsDown() {
-		return "The indexer is back. Watch the backlog drain.", m.platform.Indexer.Up()
+		return "The indexer is back. Watch the votes go through.", m.platform.Indexer.Up()
 	}
 	if err := m.platform.Indexer.Down(); err != nil {
 		return "", err
 	}
-	return "The indexer is down, and 40 votes have arrived. They are kept until it is back.", m.respond(ctx, "board-election", 40)
+	go m.voteDuringOutage(context.WithoutCancel(ctx))
+	return "The indexer is down, and votes keep coming. They are kept until it is back.", nil
+}
+
+// voteDuringOutage ends with the outage, after half a minute, or when dev stops and a write fails.
+func (m *mischief) voteDuringOutage(ctx context.Context) {
+	for range 60 {
+		if m.respond(ctx, "board-election", 3) != nil {
+			return
+		}
+		if time.Sleep(500 * time.Millisecond); !m.platform.Indexer.IsDown() {
+			return
+		}
+	}
 }
 
 func (m *mischief) orphans(ctx context.Context) (string, error) {

@@ -62,7 +62,9 @@ func newRealStores(t *testing.T) *realStores {
 // call may run on a stand-in's goroutine, so it does not stop the test.
 func (s *realStores) call(method, url string, body, reply any) {
 	var data []byte
-	if body != nil {
+	if text, ok := body.(string); ok {
+		data = []byte(text)
+	} else if body != nil {
 		data, _ = json.Marshal(body)
 	}
 	request, _ := http.NewRequest(method, url, bytes.NewReader(data))

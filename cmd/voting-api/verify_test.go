@@ -105,6 +105,16 @@ func TestVerifyAgainstRealStores(t *testing.T) {
 		t.Error("a participant tuple is gone")
 	}
 
+	// More strays than one page of a search holds.
+	var bulk strings.Builder
+	for i := range 1050 {
+		fmt.Fprintf(&bulk, `{"index":{"_id":"vote:s%d"}}`+"\n"+`{"object_type":"vote","object_id":"s%[1]d","data":{}}`+"\n", i)
+	}
+	stores.document("POST", "/_bulk?refresh=true", bulk.String())
+	if stdout, _, _ := command(t, environ, "verify"); !strings.Contains(stdout, "0 missing, 0 stale, 1,050 should be gone") {
+		t.Errorf("verify ends with %q", stdout[max(0, len(stdout)-200):])
+	}
+
 	// A wrong setting is an error that names it, and never an empty store.
 	for _, setting := range []string{"OPENSEARCH_INDEX=absent", "OPENFGA_STORE_ID=01ARZ3NDEKTSV4RRFFQ69G5FAV"} {
 		name, _, _ := strings.Cut(setting, "=")

@@ -180,6 +180,7 @@ func TestInChromium(t *testing.T) {
 	b.inspect("letter")
 	b.click("dd .key")
 	b.shows("#state", "dead")
+	b.shows("dl", "Revision")
 	b.inspect("explain-dead")
 
 	shop.SetFault("refund", false)

@@ -109,7 +109,7 @@ func plot(title, tone string, samples []sample, value func(sample) float64, form
 func whole(n float64) string { return text.Count(uint64(math.Round(n))) }
 
 func rate(perSecond float64) string {
-	if perSecond > 0 && perSecond < 1 {
+	if perSecond > 0 && perSecond < 0.95 {
 		return fmt.Sprintf("%.1f/s", perSecond)
 	}
 	return whole(perSecond) + "/s"

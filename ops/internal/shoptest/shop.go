@@ -43,20 +43,29 @@ func New(t testing.TB) *Shop {
 		s.sent[string(m.Data)]++
 	})
 	s.Must(err)
-	s.API = ops.New(s.engine())
-	t.Cleanup(s.API.Close)
+	s.API = s.NewAPI()
 	return s
 }
 
-func (s *Shop) engine() *ratchet.Engine {
+// NewAPI returns the API of an engine that never runs, with any further declarations.
+func (s *Shop) NewAPI(more ...func(*ratchet.Engine)) *ops.API {
+	api := ops.New(s.engine(more...))
+	s.t.Cleanup(api.Close)
+	return api
+}
+
+func (s *Shop) engine(more ...func(*ratchet.Engine)) *ratchet.Engine {
 	engine, err := Declare(s.Server.Connect(), s)
 	s.Must(err)
+	for _, declare := range more {
+		declare(engine)
+	}
 	return engine
 }
 
-// Start runs the service, and waits until it is ready.
-func (s *Shop) Start() {
-	engine := s.engine()
+// Start runs the service, with any further declarations, and waits until it is ready.
+func (s *Shop) Start(more ...func(*ratchet.Engine)) {
+	engine := s.engine(more...)
 	s.Stop = ratchettest.Run(s.t, engine.Run)
 	ratchettest.Eventually(s.t, engine.Ready)
 }
