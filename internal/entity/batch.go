@@ -122,7 +122,7 @@ func (b *batch) blindRound(ctx context.Context, works []*work) error {
 	var found *stored
 	var reading errgroup.Group
 	reading.Go(func() (err error) {
-		found, err = b.openAndFetch(ctx, works)
+		found, err = b.fetch(ctx, works, false)
 		return err
 	})
 	for _, w := range works {
@@ -181,6 +181,9 @@ func (b *batch) postpone(works ...*work) {
 		asks := slices.Clone(w.item.Asks)
 		if len(w.item.Deliveries) > 0 || w.claimed {
 			asks = append(asks, lane.Ask{Key: w.item.Key})
+		}
+		if w.inDoubt {
+			asks = append(asks, lane.Ask{Key: w.item.Key, Why: lane.Recover})
 		}
 		delay := retry.Quick.Delay(attempt + 1)
 		if w.parentBehind != "" {

@@ -77,8 +77,11 @@ func (b *batch) claim(ctx context.Context, works []*work, blind bool) ([]*work, 
 	if len(unchecked) > 0 {
 		checking.Go(func() error { return b.checkParents(ctx, unchecked) })
 	}
-	seqs, err := b.env.State.Put(ctx, writes...)
+	seqs, err := b.Ticket.Put(ctx, writes...)
 	if err = cmp.Or(checking.Wait(), err); err != nil {
+		for i, w := range works {
+			w.inDoubt = w.inDoubt || seqs[i] == 0
+		}
 		return nil, err
 	}
 

@@ -7,6 +7,7 @@ import (
 	json "github.com/goccy/go-json"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 )
@@ -138,19 +139,23 @@ func (p *parent) shows(source store.Entry) bool {
 
 // putShares stores the shares of claimed parents. Each write is a compare-and-set only because
 // a NATS 2.11 cluster does not order other writes against the conditional ones of children.
-func (s *Syncer) putShares(ctx context.Context, works []*work) error {
+func (b *batch) putShares(ctx context.Context, works []*work) error {
 	keys, seqs := make([]string, len(works)), make([]uint64, len(works))
 	for i, w := range works {
 		keys[i], w.shareTouched = shareKey(w.asNeed()), true
-		cached, _ := s.shares.Peek(keys[i])
+		cached, _ := b.shares.Peek(keys[i])
 		seqs[i] = cached.seq
 	}
 	for len(works) > 0 {
+		// Checked after the sequences were read, so that no share replaces that of an instance which took over.
+		if !b.Ticket.Held() {
+			return lane.ErrLapsed
+		}
 		writes := make([]store.Write, len(works))
 		for i, w := range works {
 			writes[i] = store.Write{Key: keys[i], Data: store.Encode(w.next.Share), If: keys[i], Seq: seqs[i]}
 		}
-		stored, err := s.env.State.Put(ctx, writes...)
+		stored, err := b.env.State.Put(ctx, writes...)
 		if err != nil {
 			return err
 		}
@@ -158,12 +163,12 @@ func (s *Syncer) putShares(ctx context.Context, works []*work) error {
 		works, keys, seqs = nil, nil, nil
 		for i, w := range tried {
 			if w.shareSeq = stored[i]; w.shareSeq != 0 {
-				s.shares.Add(writes[i].Key, storedShare{*w.next.Share, w.shareSeq})
+				b.shares.Add(writes[i].Key, storedShare{*w.next.Share, w.shareSeq})
 			} else {
 				works, keys = append(works, w), append(keys, writes[i].Key)
 			}
 		}
-		entries, err := s.env.State.GetFresh(ctx, keys...)
+		entries, err := b.env.State.GetFresh(ctx, keys...)
 		if err != nil {
 			return err
 		}

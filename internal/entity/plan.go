@@ -95,7 +95,8 @@ func (p *planner) withoutBody(ctx context.Context, w *work) (*Builder, error) {
 	if !w.mayBeLive() {
 		return b, errKeep
 	}
-	revoked := w.unfinished() && (w.prior.Creating || !w.prior.Live) && w.prior.Sent != 0
+	// A create that was committed stays, even if a later batch with its key lost its ticket.
+	revoked := (w.prior.Dirty && w.prior.Creating || w.unfinished() && !w.prior.Live) && w.prior.Sent != 0
 	for _, n := range w.prior.Needs {
 		kind := p.Kind(n.Kind)
 		if n.Lookup || kind == nil || kind.Sharing == nil {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -24,6 +25,7 @@ const (
 	laneName  = "sync"
 	maxID     = 1000
 	cacheSize = 30_000
+	searchFor = 30 * time.Second
 )
 
 // Kind is a declared entity, with its Go types erased.
@@ -130,7 +132,7 @@ func (s *Syncer) declareLane() {
 		s.engine.Reject("Config.Markers must not be the source bucket")
 	}
 	s.lane = s.engine.NewLane(lane.Config{
-		Name: laneName, Handle: s.handle, Abandon: s.abandon, Paused: s.paused,
+		Name: laneName, Handle: s.handle, Abandon: s.abandon, Paused: s.paused, Search: searchFor,
 		Tasks: map[string]lane.Task{wakeTask: s.wake, probeTask: s.probe, resyncTask: s.resync},
 	})
 	s.declareConsumer()

@@ -61,6 +61,8 @@ type work struct {
 	fresh bool
 	// claimed says that the stored state may name this batch's ticket.
 	claimed bool
+	// inDoubt says that a claim got no answer. It may land at any time, too late to be marked as unfinished.
+	inDoubt bool
 
 	// newest is nil when the source has no such key. older is set once the key's history has been read.
 	newest  *revision

@@ -10,18 +10,28 @@ const (
 	// planners is how many batches of a class may be in their CPU-bound start. What arrives
 	// meanwhile becomes the next batch, so batches grow with load and a lone event never waits.
 	planners = 2
-	// probeEvery paces a paused lane.
-	probeEvery = 500 * time.Millisecond
+	// probeEvery paces a paused lane, and searchEvery one that is within its Config.Search.
+	probeEvery  = 500 * time.Millisecond
+	searchEvery = 30 * time.Millisecond
 )
 
 // dispatch starts batches until the lane has drained.
 func (l *Lane) dispatch(ctx context.Context, quiet <-chan struct{}) {
 	var batches sync.WaitGroup
 	defer batches.Wait()
-	var probed time.Time
+	var probed, pausedSince time.Time
 	for {
 		paused, stopping, finished := l.Paused(), Closed(l.stopping), Closed(quiet)
-		probe := paused && time.Since(probed) >= probeEvery
+		if !paused {
+			pausedSince = time.Time{}
+		} else if pausedSince.IsZero() {
+			pausedSince = time.Now()
+		}
+		pace := probeEvery
+		if paused && time.Since(pausedSince) < l.Search {
+			pace = searchEvery
+		}
+		probe := paused && time.Since(probed) >= pace
 		if probe {
 			probed = time.Now()
 		}
@@ -45,7 +55,7 @@ func (l *Lane) dispatch(ctx context.Context, quiet <-chan struct{}) {
 		}
 		var recheck <-chan time.Time
 		if paused {
-			recheck = time.After(probeEvery / 5)
+			recheck = time.After(pace / 5)
 		}
 		select {
 		case <-l.wake:

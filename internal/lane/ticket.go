@@ -27,6 +27,8 @@ type Ticket struct {
 
 	seq     uint64
 	revoked bool
+	// opened is seq != 0, kept apart because Put may run beside Close once the ticket is stored.
+	opened bool
 
 	mu   sync.Mutex
 	keys map[string]struct{}
@@ -91,13 +93,21 @@ func (t *Ticket) write(without []string) (store.Write, int) {
 
 // Open stores the ticket, unless it is stored already. It must succeed before anything is sent.
 func (t *Ticket) Open(ctx context.Context) error {
-	write, count := t.write(nil)
-	if t.seq != 0 || count == 0 {
-		return nil
-	}
-	seqs, err := t.lane.env.State.Put(ctx, write)
-	t.seq = seqs[0]
+	_, err := t.Put(ctx)
 	return err
+}
+
+// Put is Open followed by writes to the state stream, in one round trip. The ticket goes first:
+// a claim whose ticket is not there looks committed.
+func (t *Ticket) Put(ctx context.Context, writes ...store.Write) ([]uint64, error) {
+	if !t.opened {
+		if write, count := t.write(nil); count > 0 {
+			seqs, err := t.lane.env.State.Put(ctx, append([]store.Write{write}, writes...)...)
+			t.seq, t.opened = seqs[0], seqs[0] != 0
+			return seqs[1:], err
+		}
+	}
+	return t.lane.env.State.Put(ctx, writes...)
 }
 
 // Close commits the claims on keys, which must be distinct and still listed. If the ticket was taken
