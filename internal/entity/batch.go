@@ -70,11 +70,12 @@ func (b *batch) runRounds(ctx context.Context) {
 			progress = time.Now()
 		}
 		ready := gate.sift(open)
-		if ctx.Err() != nil || lane.Closed(b.lane.Hurry()) || len(ready) == 0 && time.Since(progress) > blockedLimit {
+		switch {
+		case ctx.Err() != nil || lane.Closed(b.lane.Hurry()) || len(ready) == 0 && time.Since(progress) > blockedLimit:
 			b.postpone(open...)
-		} else if len(ready) == 0 {
+		case len(ready) == 0:
 			gate.wait(ctx)
-		} else {
+		default:
 			_ = b.lane.Persist(ctx, func() error { return b.round(ctx, ready) }) // fails only when ctx has ended
 		}
 	}

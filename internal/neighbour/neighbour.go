@@ -12,6 +12,10 @@ import (
 const (
 	// downAfter is how many different records must fail in a row.
 	downAfter = 5
+	// An outage that ends within falseAlarm was more likely a run of refused records. The next one, if it comes
+	// within presumeUp, takes four times as many, up to maxDownAfter, so that the records behind them get a turn.
+	falseAlarm   = 250 * time.Millisecond
+	maxDownAfter = 1280
 	// presumeUp ends an outage that nothing has confirmed lately: no record may need the neighbour any more.
 	presumeUp = 20 * time.Second
 )
@@ -39,6 +43,7 @@ type Neighbour struct {
 
 	failing     []string
 	down        bool
+	tolerance   int
 	lastFailure time.Time
 	onDown      func()
 	report      Report
@@ -98,6 +103,9 @@ func (n *Neighbour) Answered() {
 func (n *Neighbour) answered() {
 	if n.down {
 		n.log.Info("neighbour is back", "neighbour", n.Name)
+		if time.Since(n.report.Since) < falseAlarm {
+			n.tolerance = min(4*max(n.tolerance, downAfter), maxDownAfter)
+		}
 	}
 	n.down, n.failing = false, n.failing[:0]
 	n.report.Answered++
@@ -112,11 +120,13 @@ func (n *Neighbour) Unreachable(cause error) { n.failed("", true, cause) }
 
 func (n *Neighbour) failed(record string, certain bool, cause error) {
 	n.mu.Lock()
-	n.lastFailure = time.Now()
+	if n.lastFailure = time.Now(); time.Since(n.report.Since) > presumeUp {
+		n.tolerance = 0
+	}
 	if record != "" && !n.down && !slices.Contains(n.failing, record) {
 		n.failing = append(n.failing, record)
 	}
-	fell := !n.down && (certain || len(n.failing) >= downAfter)
+	fell := !n.down && (certain || len(n.failing) >= max(n.tolerance, downAfter))
 	n.report.Failed++
 	if fell {
 		n.report.Since, n.report.Error = n.lastFailure, cause.Error()
