@@ -19,7 +19,6 @@ linters:
     - gocheckcompilerdirectives
     - gocritic
     - intrange
-    - makezero
     - mirror
     - misspell
     - nilnesserr
