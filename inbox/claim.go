@@ -179,8 +179,8 @@ func (b *batch) claim(ctx context.Context, tasks []*task) error {
 	}
 	claims := make([]*event, len(ready))
 	for i, t := range ready {
-		t.Crashed, t.Untidy = t.Crashed || t.record.Ticket != "", t.Untidy || t.asked(lane.Recover)
-		t.record.Ticket, t.Due, claims[i] = b.Ticket.ID, 0, &t.event
+		t.Crashed, t.Untidy = t.Crashed || t.Ticket != "", t.Untidy || t.asked(lane.Recover)
+		t.Ticket, t.Due, claims[i] = b.Ticket.ID, 0, &t.event
 	}
 	if err := b.save(ctx, claims...); err != nil {
 		return err

@@ -91,7 +91,7 @@ func nowhere(string, order) {}
 // together runs subtests at once whatever -parallel says, since each mostly waits for a lease to end.
 func together[T any](t *testing.T, cases []T, test func(*testing.T, T)) {
 	t.Parallel()
-	for part := range slices.Chunk(cases, 10) {
+	for part := range slices.Chunk(cases, 20) {
 		var group sync.WaitGroup
 		for _, c := range part {
 			group.Go(func() { t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) { test(t, c) }) })

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"runtime"
 	"sync"
 )
 
@@ -43,6 +44,7 @@ func (g *group[T]) commit(ctx context.Context, items ...T) error {
 
 func (g *group[T]) drain() {
 	for {
+		runtime.Gosched() // callers that are about to join get to
 		g.mu.Lock()
 		r := g.next
 		g.next, g.flushing = nil, r != nil

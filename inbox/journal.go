@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
-
-	json "github.com/goccy/go-json"
 
 	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/store"
@@ -20,7 +19,7 @@ const (
 )
 
 // journal stores the finished steps of a batch's events in one message, so that a write is paid for a
-// batch and not for a step. Each line is an event's key, a space and a step. An event's lines are dropped
+// batch and not for a step. Each line is an event's key, a step's name and its result. An event's lines are dropped
 // when its record is next written, and abandon moves them there if the instance dies first.
 type journal struct {
 	changes group[change]
@@ -67,11 +66,16 @@ func (w *worker) newJournal(ctx context.Context, b *lane.Batch) *journal {
 	return j
 }
 
+// journalLine relies on a result being compact JSON, which has no line break.
+func journalLine(key string, s step) []byte {
+	return []byte(key + " " + url.QueryEscape(s.Name) + " " + string(s.Result) + "\n")
+}
+
 // keepStep makes the task's newest step durable. It reports false if the event is no longer ours.
 func (b *batch) keepStep(ctx context.Context, t *task) bool {
 	j, index := b.journal, t.item.Index
 	if newest := t.Steps[len(t.Steps)-1]; len(newest.Result) < j.share && b.Ticket.Held() {
-		if line := slices.Concat([]byte(t.key), []byte(" "), store.Encode(newest), []byte("\n")); j.used[index]+len(line) <= j.share {
+		if line := journalLine(t.key, newest); j.used[index]+len(line) <= j.share {
 			j.used[index] += len(line)
 			// While the lease holds, nobody has read the journal yet to take the event over.
 			if j.changes.commit(ctx, change{index, line}) == nil && b.Ticket.Held() {
@@ -104,12 +108,15 @@ func (w *worker) abandon(ctx context.Context, ticket string, keys []string) erro
 	}
 	steps := map[string][]step{}
 	for line := range bytes.Lines(entries[0].Data) {
-		key, stored, _ := bytes.Cut(line, []byte(" "))
-		var s step
-		if err := json.Unmarshal(stored, &s); err != nil {
+		fields := bytes.SplitN(bytes.TrimSuffix(line, []byte("\n")), []byte(" "), 3)
+		if len(fields) != 3 {
+			return fmt.Errorf("journal %s is unreadable", ticket)
+		}
+		name, err := url.QueryUnescape(string(fields[1]))
+		if err != nil {
 			return fmt.Errorf("journal %s is unreadable: %w", ticket, err)
 		}
-		steps[string(key)] = append(steps[string(key)], s)
+		steps[string(fields[0])] = append(steps[string(fields[0])], step{name, fields[2]})
 	}
 	for part := range slices.Chunk(keys, 64) { // their sizes are not known
 		if err := w.free(ctx, ticket, part, steps); err != nil {

@@ -64,7 +64,7 @@ func newWorker(engine *core.Engine, name string, typed typed, limits limits) *wo
 	}
 	w.adds.flush = w.flushAdds
 	// Claims are made ahead of the handler, so that no slot waits for a round trip.
-	ahead := max(limits.concurrency, 16)
+	ahead := max(2*limits.concurrency, 16)
 	w.lane = engine.NewLane(lane.Config{Name: name, Handle: w.handle, Abandon: w.abandon, MaxBatch: min(ahead, 1000), MaxHeld: 4 * ahead})
 	w.counts = engine.Declare(core.Type{Name: name, Kind: "inbox", Lane: w.lane, Explain: w.explain})
 	engine.Go(func(stop, work context.Context) {
