@@ -76,13 +76,13 @@ func (a *API) typeNamed(name string) (core.Type, bool) {
 	return core.Type{}, false
 }
 
-// notFound is an error that matches ErrNotFound without repeating its words.
-type notFound string
+// notFoundError is an error that matches ErrNotFound without repeating its words.
+type notFoundError string
 
-func (e notFound) Error() string { return string(e) }
-func (e notFound) Unwrap() error { return ErrNotFound }
+func (e notFoundError) Error() string { return string(e) }
+func (e notFoundError) Unwrap() error { return ErrNotFound }
 
-func notFoundf(format string, args ...any) error { return notFound(fmt.Sprintf(format, args...)) }
+func notFoundf(format string, args ...any) error { return notFoundError(fmt.Sprintf(format, args...)) }
 
 // anyOf returns "a, b or c".
 func anyOf(words []string) string {

@@ -13,7 +13,7 @@ import (
 func TestResyncResumesAndLetsLiveChangesPass(t *testing.T) {
 	const orders = 200
 	shop := stocked(t, orders)
-	before, options := shop.Sent(ordered), ops.ResyncOptions{Types: []string{"order"}, Rate: 40}
+	before, options := shop.Sent(ordered), ops.ResyncOptions{Types: []string{"order"}, Rate: 20}
 	first, err := shop.API.Resync(t.Context(), options)
 	shop.Must(err)
 
@@ -21,7 +21,7 @@ func TestResyncResumesAndLetsLiveChangesPass(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	if _, err := shop.API.AwaitResync(ctx, first.ID, func(p ops.Progress) {
-		if p.Done >= 40 {
+		if p.Done >= 20 {
 			cancel()
 		}
 	}); !errors.Is(err, context.Canceled) {
@@ -32,7 +32,7 @@ func TestResyncResumesAndLetsLiveChangesPass(t *testing.T) {
 	shop.Stop()
 
 	again, err := shop.API.Resync(t.Context(), options)
-	if shop.Must(err); again.ID != first.ID || again.Done < 40 {
+	if shop.Must(err); again.ID != first.ID || again.Done < 20 {
 		t.Fatalf("it began as %+v, and goes on as %+v", first, again)
 	}
 	shop.Start()

@@ -20,7 +20,7 @@ import (
 func command(t *testing.T, environ []string, args ...string) (stdout, stderr string, status int) {
 	var out, errOut bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), "voting-api", args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(environ, "GORACE=atexit_sleep_ms=0"), &out, &errOut
+	cmd.Env, cmd.Stdout, cmd.Stderr = append([]string{"GORACE=atexit_sleep_ms=0"}, environ...), &out, &errOut
 	_ = cmd.Run()
 	return out.String(), errOut.String(), cmd.ProcessState.ExitCode()
 }
