@@ -76,7 +76,7 @@ func (b *Builder) Created() bool { return (*entity.Builder)(b).Created() }
 // and differs once the record has been removed and comes back. It is 0 the first time, and without Config.Markers.
 func (b *Builder) Incarnation() uint64 { return (*entity.Builder)(b).Incarnation() }
 
-// Send adds a message. A record's messages go out side by side, and all are sent again if one fails,
+// Send adds a message. A record's messages go out side by side, and may be sent again after a crash,
 // so each must be safe to repeat. One that NATS is too small for makes the revision malformed.
 func (b *Builder) Send(to *Sink, m Message) {
 	(*entity.Builder)(b).Send((*entity.Sink)(to), entity.Message(m))

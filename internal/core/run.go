@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -93,9 +94,9 @@ func (e *Engine) setUp(ctx context.Context) error {
 	return e.env.Lease.Renew(ctx, e.heartbeat())
 }
 
-// every repeats step at the pace of the heartbeat, and sooner while it fails.
+// every repeats step at the pace of the heartbeat, and sooner at first and while it fails.
 func (e *Engine) every(ctx context.Context, step func(context.Context) error) {
-	for delay := e.env.Lease.Interval(); retry.Sleep(ctx, delay); {
+	for delay := e.env.Lease.Interval() / 8; retry.Sleep(ctx, delay); {
 		if delay = e.env.Lease.Interval(); step(ctx) != nil {
 			delay /= 8
 		}
@@ -103,6 +104,7 @@ func (e *Engine) every(ctx context.Context, step func(context.Context) error) {
 }
 
 func (e *Engine) beat(ctx context.Context) error {
+	problem := e.Ready()
 	err := e.env.Lease.Renew(ctx, e.heartbeat())
 	if errors.Is(err, nats.ErrNoResponders) {
 		err = errors.Join(err, e.createStreams(ctx)) // in case they were deleted
@@ -110,7 +112,7 @@ func (e *Engine) beat(ctx context.Context) error {
 	if ctx.Err() == nil {
 		e.env.Health.Report("heartbeat", err)
 	}
-	return err
+	return cmp.Or(err, problem) // so that the others soon hear when it is over
 }
 
 func (e *Engine) sweep(ctx context.Context) error {

@@ -85,6 +85,12 @@ func (b *batch) storeFailures(ctx context.Context, works []*work) error {
 			if w.fail(err); unanswered {
 				w.next.Unsure = time.Now().UnixMicro()
 			}
+			w.next.Confirmed = nil
+			for i := range w.sends {
+				if m := &w.sends[i]; m.err == nil {
+					w.next.Confirmed = append(w.next.Confirmed, m.fingerprint())
+				}
+			}
 			failed, writes = append(failed, w), append(writes, w.stateWrite())
 		}
 	}

@@ -145,8 +145,7 @@ func (p *planner) follow(ctx context.Context, w *work, good *revision, b *Builde
 		next.Waits = "needs " + b.needs[n-1].Kind + ":" + b.needs[n-1].ID
 	}
 
-	changed := next.good() != prior.good()
-	repair := w.asked(Repair) || w.asked(Remove) || w.settling()
+	changed, repair := next.good() != prior.good(), w.forced()
 	switch {
 	case next.Live:
 		w.sending = changed || repair || !prior.Live || !slices.Equal(next.Needs, prior.Needs) ||

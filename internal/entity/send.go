@@ -3,10 +3,12 @@ package entity
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/nats-io/nats.go"
 
 	"github.com/ratchet/ratchet/internal/lane"
@@ -60,10 +62,26 @@ func (b *batch) launch(ctx context.Context, works []*work) error {
 		for i, sends := 0, w.sends; i < len(sends); i++ {
 			m := &sends[i]
 			m.ctx, m.batch, m.work = traced, b, w
-			m.submit(&m.call)
+			if w.confirmedBefore(m) {
+				m.Done(nil)
+			} else {
+				m.submit(&m.call)
+			}
 		}
 	}
 	return nil
+}
+
+// confirmedBefore reports whether the work only retries a revision, and this message of it has arrived already.
+func (w *work) confirmedBefore(m *send) bool {
+	return len(w.prior.Confirmed) > 0 && w.next.good() == w.prior.good() && !w.interrupted() && !w.forced() && !w.asked(Resync) &&
+		slices.Contains(w.prior.Confirmed, m.fingerprint())
+}
+
+func (m *send) fingerprint() uint64 {
+	hash := xxhash.New()
+	_, _ = fmt.Fprintf(hash, "%q %q %s", m.sink.Name(), m.message.Subject, m.message.Data) // a hash takes any write
+	return hash.Sum64()
 }
 
 // witness returns the work's key if its failure is evidence of an outage: not if it has failed before.
@@ -84,11 +102,9 @@ func (m *send) Start(call *neighbour.Call) error {
 	switch {
 	case !m.batch.Ticket.Held():
 		return lane.ErrLapsed
-	case lane.Closed(m.batch.lane.Hurry()) && !m.work.begun.Load():
-		// A record that one sink has been sent is finished, so that nothing is sent twice after a stop.
+	case lane.Closed(m.batch.lane.Hurry()):
 		return errStopping
 	}
-	m.work.begun.Store(true)
 	giveUp, err := m.sink.start(m.ctx, m.message, call)
 	if giveUp != nil {
 		m.giveUp.Store(giveUp)

@@ -43,6 +43,8 @@ type state struct {
 	Dirty    bool `json:"dirty,omitempty"`
 	Rewire   bool `json:"rewire,omitempty"`
 	Attempts int  `json:"attempts,omitempty"`
+	// Confirmed has the fingerprints of the messages that did arrive, which a retry need not repeat.
+	Confirmed []uint64 `json:"confirmed,omitempty"`
 	// Blind says that the claim went out before its ticket was known to be stored.
 	Blind bool `json:"blind,omitempty"`
 

@@ -76,7 +76,6 @@ type work struct {
 	shareSeq     uint64
 
 	unanswered    atomic.Int32
-	begun         atomic.Bool
 	span          trace.Span
 	ending        ending
 	failureStored bool
@@ -122,6 +121,9 @@ func (w *work) settling() bool {
 		return ask.Why == whySettle && int64(ask.Token) == w.prior.Sent //nolint:gosec // a time after 1970
 	})
 }
+
+// forced reports whether to send whatever the state says.
+func (w *work) forced() bool { return w.asked(Repair) || w.asked(Remove) || w.settling() }
 
 // mayBeLive reports whether any sink may hold the record.
 func (w *work) mayBeLive() bool {

@@ -4,10 +4,10 @@ package health
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ratchet/ratchet/internal/retry"
@@ -49,11 +49,14 @@ func (b *Board) Report(part string, err error) {
 func (b *Board) Err() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	var problems []error
+	var problems []string
 	for _, part := range slices.Sorted(maps.Keys(b.problems)) {
-		problems = append(problems, fmt.Errorf("%s: %w", part, b.problems[part]))
+		problems = append(problems, part+": "+b.problems[part].Error())
 	}
-	return errors.Join(problems...)
+	if problems == nil {
+		return nil
+	}
+	return errors.New(strings.Join(problems, "; "))
 }
 
 // Persist repeats try until it works, showing its failures as part's problem. It fails only when ctx ends.
