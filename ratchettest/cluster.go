@@ -61,7 +61,8 @@ func (c *Cluster) Leader(stream string) *Server {
 
 // Lag waits until a node's replica of the stream is current, and then keeps it from hearing of new writes until
 // catchUp is called. The node still answers direct gets, from its old data, and its own clients get those
-// answers. If it leads the stream, it hands that over first.
+// answers. If it leads the stream, it hands that over first. After some seconds it misses its leader, and may
+// answer API requests about the stream with "temporarily unavailable".
 func (c *Cluster) Lag(node *Server, stream string) (catchUp func()) {
 	c.t.Helper()
 	leader, info := c.describe(stream)

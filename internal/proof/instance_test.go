@@ -2,11 +2,14 @@ package proof
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"log/slog"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ratchet/ratchet"
@@ -57,7 +60,12 @@ func (w *world) startOn(js jetstream.JetStream, changes ...func(*ratchet.Config)
 	engine, err := ratchet.New(js, cfg)
 	w.must(err)
 	declare(engine, w.find(js.Conn()))
-	return &instance{Engine: engine, js: js, stop: ratchettest.Run(w.t, engine.Run)}
+	return &instance{Engine: engine, js: js, stop: ratchettest.Run(w.t, func(ctx context.Context) error {
+		if err := engine.Run(ctx); !errors.Is(err, nats.ErrConnectionClosed) { // as kill leaves it
+			return err
+		}
+		return nil
+	})}
 }
 
 // kill is a crash: NATS hears nothing more from the instance. The test's end waits for its goroutines.

@@ -1,10 +1,12 @@
 package proof
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ratchet/ratchet"
@@ -72,13 +74,25 @@ func TestClusterLosesItsLeadersUnderLoad(t *testing.T) {
 	}
 }
 
+// throughNode keeps the test's own connection on one node.
+type throughNode struct {
+	*ratchettest.Cluster
+	node *ratchettest.Server
+}
+
+func (c throughNode) Connect(opts ...nats.Option) jetstream.JetStream { return c.node.Connect(opts...) }
+
 // Each step makes the engine decide something that writes nothing, which a compare-and-set cannot protect.
 func TestLaggingReplicasMisleadNoDecision(t *testing.T) {
 	t.Parallel()
 	cluster := ratchettest.NewCluster(t)
 	node := cluster.Nodes[0]
-	w := newWorldOn(t, cluster, node, 20)
-	w.start()
+	w := newWorldOn(t, throughNode{cluster, cluster.Nodes[1]}, node, 20)
+	// After some seconds the replica misses its leader, and on NATS 2.11 then races the leader's answers with
+	// "unavailable", which stops the engine. The danger is a replica that has not noticed, so those are dropped.
+	w.start().Hold(func(f ratchettest.Frame) bool {
+		return !f.ToServer && bytes.Contains(f.Data, []byte(`"err_code":10008`))
+	})
 	w.putShelf("open", shelf{})
 	w.putBooks(book{Shelf: "open", Note: "old"}, "updated", "deleted", "revived")
 	w.drain()
@@ -87,6 +101,13 @@ func TestLaggingReplicasMisleadNoDecision(t *testing.T) {
 	for _, stream := range []string{sourceStream, stateStream, "KV_" + markerBucket} {
 		defer cluster.Lag(node, stream)()
 	}
+	ratchettest.Until(t, "the consumer is led by a node that hears of new events", func() bool {
+		info, err := w.consumer()
+		if err == nil && info.Cluster.Leader == "n0" {
+			_, _ = w.js.Conn().Request("$JS.API.CONSUMER.LEADER.STEPDOWN."+sourceStream+"."+program, nil, time.Second) // or again
+		}
+		return err == nil && info.Cluster.Leader != "n0" && info.Cluster.Leader != ""
+	})
 
 	for _, change := range []func(){
 		func() { w.putShelf("new", shelf{}) },
