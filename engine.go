@@ -15,7 +15,8 @@ type Config struct {
 	// Name names the program's own streams, so that two programs can share an account.
 	// It is required: 1 to 64 letters, digits, '-' or '_'.
 	Name string
-	// Bucket is the KV bucket that entities come from. The engine never writes to it.
+	// Bucket is the KV bucket that entities come from. The engine neither creates it nor writes to it. Any history
+	// will do; above 1, a record whose newest revision is malformed can still be built from an earlier one.
 	// A program with only views and inboxes leaves it empty.
 	Bucket string
 	// Consumer is the durable consumer on Bucket, by default Name. One that another
@@ -37,7 +38,8 @@ type Config struct {
 	Settle time.Duration
 }
 
-// Engine runs the entities, views and inboxes of one program. Declare them all before Run, from one goroutine.
+// Engine runs the entities, views and inboxes of one program. Their names must differ.
+// Declare them all from one goroutine, before Run: a later declaration panics.
 // Metrics and traces go to OpenTelemetry's global providers.
 type Engine core.Engine
 
@@ -49,7 +51,8 @@ func New(js jetstream.JetStream, config Config) (*Engine, error) {
 }
 
 // Run works until ctx ends, then finishes or stores what it holds, within 27 s, and returns nil.
-// While NATS or a bucket is missing it waits, and Ready says so. It returns an error only for a
+// While NATS, a bucket or a stream is missing, what needs it waits, and Ready says so.
+// It returns an error only for a
 // mistake in a declaration, or when the connection is closed for good. An engine runs once.
 func (e *Engine) Run(ctx context.Context) error { return (*core.Engine)(e).Run(ctx) }
 

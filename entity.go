@@ -65,15 +65,15 @@ type Builder entity.Builder
 // ID returns the record's ID: its key without the entity's Prefix.
 func (b *Builder) ID() string { return (*entity.Builder)(b).ID() }
 
-// Revision returns the source revision that is being built. Revisions start over if the bucket is made again.
-func (b *Builder) Revision() uint64 { return (*entity.Builder)(b).Revision() }
+// Deleted reports, in Remove, whether the record was deleted. If not, it only has to wait, and may come back.
+func (b *Builder) Deleted() bool { return (*entity.Builder)(b).Deleted() }
 
 // Created reports whether the record is new to the sinks, or was removed from them.
 // It stays true until every sink has confirmed the record.
 func (b *Builder) Created() bool { return (*entity.Builder)(b).Created() }
 
 // Incarnation tells one creation of a record from the next. While Created is true, it is the same on every try,
-// and differs once the record has been removed and comes back. It is 0 the first time, and without Config.Markers.
+// and differs once the record has been removed and comes back. It is 0 the first time.
 func (b *Builder) Incarnation() uint64 { return (*entity.Builder)(b).Incarnation() }
 
 // Send adds a message. A record's messages go out side by side, and may be sent again after a crash,

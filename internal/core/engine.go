@@ -52,6 +52,7 @@ type Engine struct {
 	services   []func(stop, work context.Context)
 	afterDrain []func()
 	extensions []any
+	follows    []string
 	mistakes   []error
 
 	started atomic.Pointer[time.Time]
@@ -101,6 +102,13 @@ func (e *Engine) Wire() *wire.Client { return e.wire }
 // Notes returns the store of waiting notes and dead letters.
 func (e *Engine) Notes() *notes.Store { return e.notes }
 
+// Declaring panics if it is too late to declare anything.
+func (e *Engine) Declaring() {
+	if e.started.Load() != nil {
+		panic("ratchet: declare everything before Run")
+	}
+}
+
 // Reject records a mistake in a declaration. Run and Attach return it.
 func (e *Engine) Reject(format string, args ...any) {
 	e.mistakes = append(e.mistakes, fmt.Errorf("ratchet: "+format, args...))
@@ -108,9 +116,6 @@ func (e *Engine) Reject(format string, args ...any) {
 
 // NewLane declares a lane, which Run runs.
 func (e *Engine) NewLane(config lane.Config) *lane.Lane {
-	if !store.ValidName(config.Name) || e.Lane(config.Name) != nil {
-		e.Reject("the name %q must be unique, and %s", config.Name, NameRule)
-	}
 	l := lane.New(e.env, config)
 	e.lanes = append(e.lanes, l)
 	e.Go(l.Run)
@@ -130,6 +135,7 @@ func (e *Engine) Lane(name string) *lane.Lane {
 
 // NewNeighbour declares a neighbour, whose health then shows in metrics and heartbeats.
 func (e *Engine) NewNeighbour(name string, timeout time.Duration) *neighbour.Neighbour {
+	e.Declaring()
 	if name == "" || slices.ContainsFunc(e.neighbours, func(n *neighbour.Neighbour) bool { return n.Name == name }) {
 		e.Reject("the name %q of a sink, lookup or store must be unique and not empty", name)
 	}
@@ -143,9 +149,7 @@ func (e *Engine) Neighbours() []*neighbour.Neighbour { return e.neighbours }
 
 // Go has Run call service once the streams exist. It should wind down when stop ends, and must return when work does.
 func (e *Engine) Go(service func(stop, work context.Context)) {
-	if e.started.Load() != nil {
-		panic("ratchet: declare everything before Run")
-	}
+	e.Declaring()
 	e.services = append(e.services, service)
 }
 
@@ -174,8 +178,11 @@ type Fact struct{ Name, Value string }
 
 // Declare makes a type known to ops, and returns its counters.
 func (e *Engine) Declare(t Type) *telemetry.Type {
-	if !store.ValidName(t.Name) || slices.ContainsFunc(e.types, func(other Type) bool { return other.Name == t.Name }) {
-		e.Reject("the %s name %q must be unique, and %s", t.Kind, t.Name, NameRule)
+	e.Declaring()
+	if !store.ValidName(t.Name) {
+		e.Reject("the %s name %q must be %s", t.Kind, t.Name, NameRule)
+	} else if i := slices.IndexFunc(e.types, func(other Type) bool { return other.Name == t.Name }); i >= 0 {
+		e.Reject("the %s name %q is already that of another %s", t.Kind, t.Name, e.types[i].Kind)
 	}
 	e.types = append(e.types, t)
 	return e.metrics.Type(t.Name)
@@ -196,4 +203,17 @@ func Extension[T any](e *Engine, create func(*Engine) T) (value T) {
 		e.extensions = append(e.extensions, value)
 	}
 	return value
+}
+
+// check returns the mistakes in the declarations. Lanes are named after types, so they come second.
+func (e *Engine) check() error {
+	if len(e.mistakes) > 0 {
+		return errors.Join(e.mistakes...)
+	}
+	for _, l := range e.lanes {
+		if !store.ValidName(l.Name) || e.Lane(l.Name) != l {
+			return fmt.Errorf("ratchet: the name %q is taken, or too long: rename the view or inbox", l.Name)
+		}
+	}
+	return nil
 }

@@ -20,14 +20,19 @@ type Instance struct {
 	// Beat is when the heartbeat was stored.
 	Beat time.Time `json:"-"`
 	// Problem says why the instance is not ready, if it is not.
-	Problem    string             `json:"problem,omitempty"`
+	Problem string `json:"problem,omitempty"`
+	// Follows lists the subjects of the instance's entities.
+	Follows    []string           `json:"follows,omitempty"`
 	Counts     []telemetry.Count  `json:"counts"`
 	Neighbours []neighbour.Report `json:"neighbours"`
 }
 
+// Follow adds a subject to Instance.Follows.
+func (e *Engine) Follow(subject string) { e.follows = append(e.follows, subject) }
+
 func (e *Engine) heartbeat() []byte {
 	host, _ := os.Hostname() // only a label
-	instance := Instance{ID: e.env.Lease.Instance, Host: host, Started: *e.started.Load(), Counts: e.metrics.Counts()}
+	instance := Instance{ID: e.env.Lease.Instance, Host: host, Started: *e.started.Load(), Follows: e.follows, Counts: e.metrics.Counts()}
 	if err := e.Ready(); err != nil {
 		instance.Problem = err.Error()
 	}

@@ -25,7 +25,7 @@ var errStopped = errors.New("stopping")
 
 // Run works until ctx ends, then drains. An engine runs once.
 func (e *Engine) Run(ctx context.Context) error {
-	if err := errors.Join(e.mistakes...); err != nil {
+	if err := e.check(); err != nil {
 		return err
 	}
 	if !e.started.CompareAndSwap(nil, new(time.Now())) {

@@ -41,7 +41,7 @@ func (e *Engine) NewStream(role string, retention jetstream.RetentionPolicy) *st
 
 // Attach opens the program's streams for an engine that is not running. It creates nothing. Call Detach afterwards.
 func (e *Engine) Attach(ctx context.Context) error {
-	if err := errors.Join(e.mistakes...); err != nil {
+	if err := e.check(); err != nil {
 		return err
 	}
 	for _, own := range e.streams {
@@ -73,7 +73,7 @@ func open(ctx context.Context, stream *store.Stream) (*jetstream.StreamInfo, err
 }
 
 func (e *Engine) createStreams(ctx context.Context) error {
-	replicas, err := e.Replicas(ctx)
+	replicas, err := e.replicas(ctx)
 	if err != nil {
 		return err
 	}
@@ -102,8 +102,8 @@ func (e *Engine) createStreams(ctx context.Context) error {
 	return nil
 }
 
-// Replicas returns how many replicas our own streams and buckets should have.
-func (e *Engine) Replicas(ctx context.Context) (int, error) {
+// replicas goes by the sources that exist, so that a missing one holds up only its own lane.
+func (e *Engine) replicas(ctx context.Context) (int, error) {
 	replicas := e.config.Replicas
 	if replicas > 0 {
 		return replicas, nil
@@ -111,7 +111,9 @@ func (e *Engine) Replicas(ctx context.Context) (int, error) {
 	for _, l := range e.lanes {
 		for _, source := range l.Sources() {
 			stream, err := e.env.JS.Stream(ctx, source.Stream)
-			if err != nil {
+			if errors.Is(err, jetstream.ErrStreamNotFound) {
+				continue
+			} else if err != nil {
 				return 0, store.Failed("open", source.Stream, err)
 			}
 			replicas = max(replicas, stream.CachedInfo().Config.Replicas)

@@ -136,9 +136,8 @@ func (b *batch) blindRound(ctx context.Context, works []*work) error {
 	for i, w := range works {
 		switch {
 		case w.stage == handed:
-		case w.claimed && found.markers[i].Seq != 0:
-			w.stage = toPlan
-			w.setMarker(found.markers[i])
+		case w.claimed && found.markers[i] != "":
+			w.stage, w.marker = toPlan, found.markers[i]
 		case !w.claimed:
 			w.stage = toRead
 		}

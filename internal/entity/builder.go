@@ -14,10 +14,9 @@ type Builder struct {
 	ctx     context.Context //nolint:containedctx // a builder lives for one call
 	planner *planner
 
-	id          string
-	revision    uint64
-	created     bool
-	incarnation uint64
+	id               string
+	created, deleted bool
+	incarnation      uint64
 
 	sends    []send
 	needs    []need
@@ -50,19 +49,23 @@ func (behindError) Error() string { return "a parent is out of date" }
 // ID returns the record's ID.
 func (b *Builder) ID() string { return b.id }
 
-// Revision returns the source revision being built.
-func (b *Builder) Revision() uint64 { return b.revision }
+// Deleted reports whether a removal is for a delete.
+func (b *Builder) Deleted() bool { return b.deleted }
 
 // Created reports whether the sinks are not known to hold the record.
 func (b *Builder) Created() bool { return b.created }
 
-// Incarnation returns the revision of the marker that the build goes by.
+// Incarnation returns how often the record has been removed.
 func (b *Builder) Incarnation() uint64 { return b.incarnation }
 
 // Send adds a message.
 func (b *Builder) Send(to *Sink, m Message) {
-	if limit := to.limit(); len(m.Data) > limit {
-		b.fail(retry.Permanent(fmt.Errorf("the message for %s is larger than NATS allows", to.Name()))) //nolint:errcheck // kept in stop
+	if to == nil {
+		_ = b.Fail(retry.Permanent(errors.New("the sink that Build sends to is nil")))
+		return
+	}
+	if len(m.Data) > to.limit() {
+		_ = b.Fail(retry.Permanent(fmt.Errorf("the message for %s is larger than NATS allows", to.Name())))
 		return
 	}
 	if b.sends == nil {
@@ -76,7 +79,8 @@ func (b *Builder) Warn(text string, args ...any) {
 	b.warnings = append(b.warnings, warning{text, args})
 }
 
-func (b *Builder) fail(err error) error {
+// Fail ends the build with err even if the user drops it. It returns err.
+func (b *Builder) Fail(err error) error {
 	if b.stop == nil {
 		b.stop = err
 	}

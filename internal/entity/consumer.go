@@ -67,12 +67,34 @@ func (s *Syncer) declareConsumer() {
 
 func (s *Syncer) ackWait() time.Duration { return 3 * s.config.Lease }
 
+func (s *Syncer) filter(kind *Kind) string { return s.source.Subject(kind.Prefix + ">") }
+
 func (s *Syncer) filters(kinds []*Kind) []string {
 	filters := make([]string, len(kinds))
 	for i, kind := range kinds {
-		filters[i] = s.source.Subject(kind.Prefix + ">")
+		filters[i] = s.filter(kind)
 	}
 	return filters
+}
+
+// wanted returns the filters of all live instances, which differ in a rolling deploy.
+func (s *Syncer) wanted(ctx context.Context) ([]string, error) {
+	instances, err := s.engine.Instances(ctx)
+	if err != nil {
+		return nil, err
+	}
+	filters := s.filters(s.kinds)
+	for _, instance := range instances {
+		for _, filter := range instance.Follows {
+			if strings.HasPrefix(filter, s.source.Subject("")) {
+				filters = append(filters, filter)
+			} else if !s.consumer.prepared {
+				return nil, fmt.Errorf("a running program named %q syncs another bucket: stop it, or choose another name", s.config.Name)
+			}
+		}
+	}
+	slices.Sort(filters)
+	return slices.Compact(filters), nil
 }
 
 // unfiltered returns the names of the kinds that a consumer does not deliver.
@@ -85,8 +107,8 @@ func (s *Syncer) unfiltered(config jetstream.ConsumerConfig) (names []string) {
 	return names
 }
 
-func (s *Syncer) configure(config *jetstream.ConsumerConfig) {
-	config.FilterSubject, config.FilterSubjects = "", s.filters(s.kinds)
+func (s *Syncer) configure(config *jetstream.ConsumerConfig, filters []string) {
+	config.FilterSubject, config.FilterSubjects = "", filters
 	config.AckWait, config.BackOff, config.MaxDeliver, config.MaxAckPending = s.ackWait(), nil, -1, maxAckPending
 	config.MaxRequestBatch, config.MaxRequestExpires, config.MaxRequestMaxBytes = 0, 0, 0
 	config.HeadersOnly, config.InactiveThreshold = false, 0
@@ -115,11 +137,15 @@ func (s *Syncer) prepare(ctx context.Context) error {
 			return err
 		}
 	}
+	filters, err := s.wanted(ctx)
+	if err != nil {
+		return err
+	}
 	info, err := s.consumerInfo(ctx)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		info, err = s.createConsumer(ctx, source)
+		info, err = s.createConsumer(ctx, source, filters)
 	} else if err == nil {
-		err = s.adoptConsumer(ctx, info)
+		err = s.adoptConsumer(ctx, info, filters)
 	}
 	if err != nil {
 		return err
@@ -129,7 +155,7 @@ func (s *Syncer) prepare(ctx context.Context) error {
 	return nil
 }
 
-func (s *Syncer) createConsumer(ctx context.Context, source *jetstream.StreamInfo) (*jetstream.ConsumerInfo, error) {
+func (s *Syncer) createConsumer(ctx context.Context, source *jetstream.StreamInfo, filters []string) (*jetstream.ConsumerInfo, error) {
 	// With history 1 the server keeps no list of keys for the first pass, and so skips none.
 	if source.Config.MaxMsgsPerSubject != 1 {
 		if _, err := s.start(ctx, scan{Cause: CauseFirstPass, Through: source.State.LastSeq}); err != nil {
@@ -139,7 +165,7 @@ func (s *Syncer) createConsumer(ctx context.Context, source *jetstream.StreamInf
 	config := jetstream.ConsumerConfig{
 		Durable: s.config.Consumer, DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy, AckPolicy: jetstream.AckExplicitPolicy,
 	}
-	s.configure(&config)
+	s.configure(&config, filters)
 	created, err := s.env.JS.CreateConsumer(ctx, s.source.Name(), config)
 	if err != nil {
 		return nil, store.Failed("create the consumer of", s.source.Name(), err)
@@ -148,9 +174,13 @@ func (s *Syncer) createConsumer(ctx context.Context, source *jetstream.StreamInf
 	return created.CachedInfo(), nil
 }
 
-func (s *Syncer) adoptConsumer(ctx context.Context, info *jetstream.ConsumerInfo) error {
+func (s *Syncer) adoptConsumer(ctx context.Context, info *jetstream.ConsumerInfo, filters []string) error {
 	config := info.Config
 	owner, added := config.Metadata[ownerKey], s.unfiltered(config)
+	// Only an instance that has a type may add its filter, since only that one knows to backfill it.
+	filters = slices.DeleteFunc(filters, func(filter string) bool {
+		return !slices.Contains(config.FilterSubjects, filter) && !slices.Contains(s.filters(s.kinds), filter)
+	})
 	var err error
 	switch {
 	case owner != "" && owner != s.config.Name:
@@ -160,18 +190,16 @@ func (s *Syncer) adoptConsumer(ctx context.Context, info *jetstream.ConsumerInfo
 	case owner == "":
 		s.log.Info("taking the consumer over, and sending every record again", "consumer", s.config.Consumer)
 		_, err = s.start(ctx, scan{Cause: CauseTakeover})
-	case s.consumer.prepared && config.MaxDeliver < 0:
-		return nil // in a rolling deploy, the filters are for the newest instance to set
 	case len(added) > 0:
 		s.log.Info("backfilling new types", "types", strings.Join(added, ","))
 		_, err = s.start(ctx, scan{Cause: CauseNewType, Types: added})
-	case len(config.FilterSubjects) <= len(s.kinds) && config.MaxDeliver < 0 && config.AckWait == s.ackWait():
+	case len(config.FilterSubjects) <= len(filters) && config.MaxDeliver < 0 && (s.consumer.prepared || config.AckWait == s.ackWait()):
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	s.configure(&config)
+	s.configure(&config, filters)
 	_, err = s.env.JS.UpdateConsumer(ctx, s.source.Name(), config)
 	return store.Failed("update the consumer of", s.source.Name(), err)
 }

@@ -82,19 +82,19 @@ func (b *Builder) Lookup(l *Lookup, key string, optional bool) (string, error) {
 	}
 	switch {
 	case !lane.Closed(a.done):
-		return "", b.fail(blockedError{a.done})
+		return "", b.Fail(blockedError{a.done})
 	case a.err == nil:
 		return a.value, nil
 	case retry.IsPermanent(a.err):
 		return "", b.impossible(optional, a.err)
 	case !errors.Is(a.err, ErrNotFound):
-		return "", b.fail(a.err)
+		return "", b.Fail(a.err)
 	}
 	n.Missing = true
 	if b.needs = append(b.needs, n); optional {
 		return "", nil
 	}
-	return "", b.fail(errWaiting)
+	return "", b.Fail(errWaiting)
 }
 
 // impossible is not sticky as other errors are, so that Build can say which field is at fault.

@@ -29,23 +29,23 @@ func (p *parent) sourceKey() string { return p.kind.Prefix + p.need.ID }
 // Parent returns the share of a live parent, and notes that the record needs it.
 func (b *Builder) Parent(kind *Kind, id string, dependsOnShare bool) (string, error) {
 	if !validID(id) {
-		return "", b.fail(retry.Permanent(fmt.Errorf("the ID of its %s must be a valid KV key of at most %d bytes", kind.Name, maxID)))
+		return "", b.Fail(retry.Permanent(fmt.Errorf("the ID of its %s must be a valid KV key of at most %d bytes", kind.Name, maxID)))
 	}
 	p := b.planner.parent(kind, id)
 	switch {
 	case p.planning != nil:
-		return "", b.fail(blockedError{p.planning})
+		return "", b.Fail(blockedError{p.planning})
 	case !p.read:
-		return "", b.fail(errUnread)
+		return "", b.Fail(errUnread)
 	case p.behind:
-		return "", b.fail(behindError{p.sourceKey()})
+		return "", b.Fail(behindError{p.sourceKey()})
 	}
 	found := p.need
 	if found.Missing = !p.Live; p.Live && dependsOnShare {
 		found.Value = p.Value
 	}
 	if b.needs = append(b.needs, found); found.Missing {
-		return "", b.fail(errWaiting)
+		return "", b.Fail(errWaiting)
 	}
 	return p.Value, nil
 }

@@ -34,6 +34,7 @@ func (p *planner) decide(ctx context.Context, w *work) error {
 	w.plan = plan{next: state{
 		Seen: prior.Seen, Reason: prior.Reason, Deleted: prior.Deleted, Live: prior.Live, Waits: prior.Waits,
 		Needs: prior.Needs, Sent: prior.Sent, Unsure: prior.Unsure, Share: prior.Share, Shared: prior.Shared,
+		Removals: prior.Removals,
 	}}
 	if w.newest != nil {
 		w.next.Seen, w.next.Reason = w.newest.version, ""
@@ -88,7 +89,7 @@ var errKeep = errors.New("the sinks keep what they have")
 // withoutBody decides for a record that cannot be built again. It stays as it is,
 // unless its parents no longer allow what the sinks may hold.
 func (p *planner) withoutBody(ctx context.Context, w *work) (*Builder, error) {
-	b := p.newBuilder(ctx, w, w.next.Seen.Revision)
+	b := p.newBuilder(ctx, w)
 	if w.prior.Deleted || w.asked(Remove) {
 		return b, flat.ErrDeleted
 	}
@@ -157,17 +158,21 @@ func (p *planner) follow(ctx context.Context, w *work, good *revision, b *Builde
 		w.sending = repair || w.mayBeLive()
 	}
 	if w.sending && !next.Live {
-		b = p.newBuilder(ctx, w, next.good().Revision)
+		b = p.newBuilder(ctx, w)
+		b.deleted = deleted
 		if err := b.run(func() error { return w.kind.Remove(b) }); err != nil {
 			w.sending, next.Live = false, prior.Live
 			w.fail(err)
 		}
 	}
-	if w.sending && validID(w.id) {
+	if !w.sending {
+		return
+	}
+	if w.warnings = b.warnings; validID(w.id) {
 		w.sends = b.sends
 	}
-	if w.sending {
-		w.warnings = b.warnings
+	if !next.Live && (prior.Live || w.marker == markerLive) {
+		next.Removals++
 	}
 }
 

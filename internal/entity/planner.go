@@ -55,16 +55,16 @@ func inStage(works []*work, stage stage) []*work {
 	return slices.DeleteFunc(slices.Clone(works), func(w *work) bool { return w.stage != stage })
 }
 
-func (p *planner) newBuilder(ctx context.Context, w *work, revision uint64) *Builder {
+func (p *planner) newBuilder(ctx context.Context, w *work) *Builder {
 	created := w.marker != markerLive
 	if p.markers == nil {
 		created = !w.prior.Live || w.prior.Creating && w.unfinished()
 	}
-	return &Builder{ctx: ctx, planner: p, id: w.id, revision: revision, created: created, incarnation: w.markerSeq}
+	return &Builder{ctx: ctx, planner: p, id: w.id, created: created, incarnation: w.prior.Removals}
 }
 
 func (p *planner) build(ctx context.Context, w *work, r *revision) (*Builder, error) {
-	b := p.newBuilder(ctx, w, r.Revision)
+	b := p.newBuilder(ctx, w)
 	record, err := r.decode(w.kind)
 	if err != nil {
 		return b, err

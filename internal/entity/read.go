@@ -15,7 +15,7 @@ import (
 type stored struct {
 	works   []*work
 	states  []store.Entry
-	markers []store.Entry
+	markers []marker
 	fresh   bool
 }
 
@@ -45,8 +45,8 @@ func (s *Syncer) fetch(ctx context.Context, works []*work, fresh bool) (*stored,
 
 func markerKey(w *work) string { return w.kind.Name + "." + w.id }
 
-func (s *Syncer) readMarkers(ctx context.Context, works []*work, fresh bool) ([]store.Entry, error) {
-	markers := make([]store.Entry, len(works))
+func (s *Syncer) readMarkers(ctx context.Context, works []*work, fresh bool) ([]marker, error) {
+	markers := make([]marker, len(works))
 	if s.markers == nil {
 		return markers, nil
 	}
@@ -62,7 +62,7 @@ func (s *Syncer) readMarkers(ctx context.Context, works []*work, fresh bool) ([]
 	}
 	entries, err := get(ctx, keys...)
 	for i, entry := range entries {
-		markers[at[i]] = entry
+		markers[at[i]] = markerOf(entry)
 	}
 	return markers, err
 }
@@ -80,8 +80,7 @@ func (s *Syncer) apply(ctx context.Context, found *stored, ticket string) (busy 
 		if err != nil {
 			return nil, err
 		}
-		w.seq, w.fresh = entry.Seq, found.fresh
-		w.setMarker(found.markers[i])
+		w.seq, w.fresh, w.marker = entry.Seq, found.fresh, found.markers[i]
 		claim := lane.Claim{Key: w.item.Key, Seq: entry.Seq}
 		// Our own claim from an earlier round has sent nothing, so what came before it still stands.
 		if current.Ticket != ticket {
@@ -105,15 +104,13 @@ func (s *Syncer) apply(ctx context.Context, found *stored, ticket string) (busy 
 		return nil, err
 	}
 	for i, w := range doubted {
-		w.setMarker(markers[i])
+		w.marker = markers[i]
 	}
 	for _, w := range read {
 		w.stage = toPlan
 	}
 	return busy, nil
 }
-
-func (w *work) setMarker(entry store.Entry) { w.marker, w.markerSeq = markerOf(entry), entry.Seq }
 
 // doubtsMarker reports whether the marker may have come from a lagging replica, or from before the prior claim's commit.
 func (w *work) doubtsMarker() bool {

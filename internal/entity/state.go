@@ -33,6 +33,7 @@ type state struct {
 	// Live says that the sinks hold the record; Creating, that this claim put it there.
 	Live     bool   `json:"live,omitempty"`
 	Creating bool   `json:"creating,omitempty"`
+	Removals uint64 `json:"removals,omitempty"`
 	Waits    string `json:"waits,omitempty"`
 	Needs    []need `json:"needs,omitempty"`
 	// Sent is when a send was last claimed, and Unsure when one was last left without an answer, in Unix microseconds.

@@ -122,13 +122,16 @@ func (s *Syncer) Add(kind *Kind) {
 	kind.counts = s.engine.Declare(core.Type{Name: kind.Name, Kind: "entity", Lane: s.lane})
 	kind.texts = newLogTexts(kind.Name)
 	s.kinds = append(s.kinds, kind)
+	s.engine.Follow(s.filter(kind))
 }
 
 func (s *Syncer) declareLane() {
-	if !store.ValidName(s.config.Bucket) || !store.ValidName(s.config.Consumer) || s.markers != nil && !store.ValidName(s.config.Markers) {
-		s.engine.Reject("to sync entities, Config.Bucket and Config.Consumer, and Config.Markers if set, must each be %s", core.NameRule)
-	}
-	if s.config.Markers == s.config.Bucket {
+	switch config := s.config; {
+	case config.Bucket == "":
+		s.engine.Reject("Config.Bucket is required to sync entities")
+	case !store.ValidName(config.Bucket) || !store.ValidName(config.Consumer) || s.markers != nil && !store.ValidName(config.Markers):
+		s.engine.Reject("Config.Bucket, Config.Consumer and Config.Markers must each be %s", core.NameRule)
+	case config.Markers == config.Bucket:
 		s.engine.Reject("Config.Markers must not be the source bucket")
 	}
 	s.lane = s.engine.NewLane(lane.Config{

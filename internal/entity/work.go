@@ -52,11 +52,10 @@ type work struct {
 	conflicts int
 
 	// prior is the state before this batch; seq and written are those of what is stored now.
-	prior     state
-	seq       uint64
-	written   time.Time
-	marker    marker
-	markerSeq uint64
+	prior   state
+	seq     uint64
+	written time.Time
+	marker  marker
 	// fresh says that the state was, or is to be, read where no replica can lag.
 	fresh bool
 	// claimed says that the stored state may name this batch's ticket.

@@ -3,6 +3,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -96,11 +97,20 @@ func Failed(verb, stream string, err error) error {
 	if err == nil {
 		return nil
 	}
+	what := "stream " + stream
 	if bucket, ok := strings.CutPrefix(stream, "KV_"); ok {
-		return fmt.Errorf("%s bucket %s: %w", verb, bucket, err)
+		what = "bucket " + bucket
 	}
-	return fmt.Errorf("%s stream %s: %w", verb, stream, err)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return missingError(what)
+	}
+	return fmt.Errorf("%s %s: %w", verb, what, err)
 }
+
+type missingError string
+
+func (e missingError) Error() string { return string(e) + " does not exist" }
+func (missingError) Unwrap() error   { return jetstream.ErrStreamNotFound }
 
 // Entry is a stored message. Seq is 0 when there is none.
 type Entry struct {
