@@ -47,6 +47,12 @@ func (h *history) add(status ops.Status) []sample {
 		return slices.Clone(h.samples)
 	}
 	backlog, _ := status.Backlog()
+	// In an outage, changes move from the backlog to stored retries, and are no nearer to the sinks.
+	for _, group := range status.Waiting.Causes {
+		if strings.HasPrefix(group.Cause, "retrying ") {
+			backlog += group.Count
+		}
+	}
 	now := sample{Time: status.Time, Backlog: float64(backlog), Handled: map[string]float64{}, Calls: map[string]float64{}}
 	meters := make(map[string]meter, len(status.Instances))
 	for _, instance := range status.Instances {

@@ -27,7 +27,7 @@ func (c *Console) overview(r *http.Request) (any, error) {
 	samples := c.history.add(status)
 	page := overview{Status: status, Now: samples[len(samples)-1], Actions: c.actions, Charts: []chart{
 		plot("Events handled", "busy", samples, func(s sample) float64 { return s.In }, rate),
-		plot("Backlog", "warn", samples, func(s sample) float64 { return s.Backlog }, whole),
+		plot("Backlog and retries", "warn", samples, func(s sample) float64 { return s.Backlog }, whole),
 	}}
 	page.Verdict, page.Tone = verdict(status)
 	return page, nil
