@@ -73,7 +73,7 @@ func (p *process) peakMiB() float64 {
 // cpu returns the processor time that the running process has used, to 10 ms.
 func (p *process) cpu() time.Duration {
 	_, rest, _ := strings.Cut(p.proc("stat"), ") ")
-	var user, system time.Duration
+	var user, system int64
 	must(fmt.Sscan(strings.Join(strings.Fields(rest)[11:13], " "), &user, &system))
-	return (user + system) * 10 * time.Millisecond
+	return time.Duration(user+system) * 10 * time.Millisecond
 }

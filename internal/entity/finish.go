@@ -175,7 +175,11 @@ func (b *batch) askAgain(w *work, now time.Time) {
 	case errors.Is(w.err, errStopping):
 		w.item.Again(0, lane.Ask{Key: key, Why: lane.Retry, Token: w.seq})
 	case w.err != nil:
-		w.item.Again(retry.Stored.Delay(w.next.Attempts), lane.Ask{Key: key, Why: lane.Retry, Token: w.seq})
+		attempts := w.next.Attempts
+		if f, ok := errors.AsType[*failure](w.err); ok && f.neighbour.Down() {
+			attempts = min(attempts, 2) // the pause paces it, and it should be ready when that ends
+		}
+		w.item.Again(retry.Stored.Delay(attempts), lane.Ask{Key: key, Why: lane.Retry, Token: w.seq})
 	case b.mayBeOvertaken(w, now):
 		w.item.Again(b.config.Settle, lane.Ask{Key: key, Why: whySettle, Token: uint64(w.next.Sent)}) //nolint:gosec // a time after 1970
 	}
