@@ -40,7 +40,7 @@ type Config[T any] struct {
 	// The default is ratchet.Decode, which reads JSON and msgpack.
 	Decode func(data []byte, into *T) error
 
-	// Concurrency is how many calls of Handle may run at once in one instance. The default is 256.
+	// Concurrency is how many calls of Handle may run at once in one instance. The default is 512.
 	// An event that sleeps or waits for a retry takes no place.
 	Concurrency int
 	// Rate is how many calls of Handle may start each second in one instance. The default is no limit.
@@ -75,7 +75,7 @@ func New[T any](e *ratchet.Engine, cfg Config[T]) *Inbox[T] {
 	}
 	in := &Inbox[T]{config: cfg}
 	in.worker = newWorker(engine, cfg.Name, in, limits{
-		concurrency: cmp.Or(max(cfg.Concurrency, 0), 256),
+		concurrency: cmp.Or(max(cfg.Concurrency, 0), 512),
 		rate:        cfg.Rate,
 		timeout:     cmp.Or(cfg.Timeout, time.Minute),
 		maxFailures: cfg.MaxFailures,
