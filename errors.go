@@ -7,11 +7,11 @@ import (
 )
 
 var (
-	// ErrDeleted, from an entity's Decode or Build, says that the revision counts as a delete.
+	// ErrDeleted is what an entity's Decode or Build returns for a revision that counts as a delete.
 	ErrDeleted = flat.ErrDeleted
-	// ErrNotFound, from a lookup's function, says that the key has no value now, but may have one later.
+	// ErrNotFound says that a key has no value now. From a lookup's function, it makes the record wait for one.
 	ErrNotFound = entity.ErrNotFound
-	// ErrQueued, from a sink, says that the message is stored and will be applied later.
+	// ErrQueued is what a sink returns for a message that is stored and will be applied later.
 	// It counts as sent, but a later message might overtake it: see Config.Settle.
 	ErrQueued = entity.ErrQueued
 )

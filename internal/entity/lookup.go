@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -33,8 +32,6 @@ type Lookup struct {
 	name      string
 	find      func(context.Context, string) (string, error)
 	neighbour *neighbour.Neighbour
-	// known is a key that has been answered. Asking for it tells one key's trouble from an outage.
-	known atomic.Pointer[string]
 
 	mu      sync.Mutex
 	answers *lru.Cache[string, *answer]
@@ -130,7 +127,7 @@ func (l *Lookup) ask(ctx context.Context, key string, a *answer) {
 	switch a.err = err; {
 	case err == nil:
 		a.value = <-found
-		l.known.Store(&key)
+		l.neighbour.Proven.Store(&key)
 	case errors.Is(err, ErrNotFound):
 		lasts = missingFor
 	case !answered(err):
@@ -141,7 +138,7 @@ func (l *Lookup) ask(ctx context.Context, key string, a *answer) {
 }
 
 func (l *Lookup) answersOthers(ctx context.Context, failed string) bool {
-	known := l.known.Load()
+	known := l.neighbour.Proven.Load()
 	if known == nil || *known == failed {
 		return false
 	}

@@ -118,14 +118,12 @@ func (b *batch) reportSends(ctx context.Context, w *work) {
 		w.span.SetStatus(codes.Error, w.err.Error())
 		return
 	}
-	if w.next.Live {
+	if key := new(w.item.Key); w.next.Live {
 		for i := range w.sends {
-			w.sends[i].sink.prove(w.item.Key)
+			w.sends[i].sink.neighbour.Proven.Store(key)
 		}
 	}
 	if b.log.Enabled(ctx, slog.LevelInfo) {
 		b.log.LogAttrs(ctx, slog.LevelInfo, w.kind.texts.sentText(w), slog.String(w.kind.texts.idField, w.id))
 	}
 }
-
-func (k *Sink) prove(key string) { k.proven.Store(&key) }

@@ -46,8 +46,6 @@ type Sink struct {
 	quiet   bool
 	// queued is when a message was last only queued, in Unix microseconds.
 	queued atomic.Int64
-	// proven is the key of a record that the sink has taken.
-	proven atomic.Pointer[string]
 }
 
 // Name returns the sink's name.
@@ -64,7 +62,7 @@ func (s *Syncer) newSink(name string, timeout time.Duration) *Sink {
 	k := &Sink{neighbour: s.engine.NewNeighbour(name, timeout)}
 	// A run of refusals looks like an outage. A record that the sink took before tells them apart.
 	k.neighbour.OnDown(func() {
-		if key := k.proven.Load(); key != nil {
+		if key := k.neighbour.Proven.Load(); key != nil {
 			s.lane.Offer(lane.Ask{Key: *key, Why: Resync})
 		}
 	})

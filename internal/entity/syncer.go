@@ -135,7 +135,7 @@ func (s *Syncer) declareLane() {
 		s.engine.Reject("Config.Markers must not be the source bucket")
 	}
 	s.lane = s.engine.NewLane(lane.Config{
-		Name: laneName, Handle: s.handle, Abandon: s.abandon, Paused: s.paused, Search: searchFor,
+		Name: laneName, Handle: s.handle, Abandon: s.abandon, Paused: s.paused, Search: s.search,
 		Tasks: map[string]lane.Task{wakeTask: s.wake, probeTask: s.probe, resyncTask: s.resync},
 	})
 	s.declareConsumer()
@@ -148,6 +148,16 @@ func (s *Syncer) paused() bool {
 		}
 	}
 	return false
+}
+
+// search is needed only when no proven key can show that the pause is for a real outage.
+func (s *Syncer) search() time.Duration {
+	for _, n := range s.neighbours {
+		if n.Proven.Load() == nil && n.Down() {
+			return searchFor
+		}
+	}
+	return 0
 }
 
 // Kinds returns the declared kinds.

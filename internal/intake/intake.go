@@ -107,13 +107,14 @@ func (p *Puller) receive(m *nats.Msg) {
 	defer p.mu.Unlock()
 	p.heard = true
 	var err error
-	if status == "" {
+	switch {
+	case status == "":
 		if p.left--; p.left != 0 {
 			return
 		}
-	} else if m.Subject == p.inbox+strconv.Itoa(p.pulls) {
+	case m.Subject == p.inbox+strconv.Itoa(p.pulls):
 		err = statusError(status, m.Header.Get("Description"))
-	} else {
+	default:
 		return
 	}
 	select {

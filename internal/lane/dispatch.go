@@ -28,7 +28,7 @@ func (l *Lane) dispatch(ctx context.Context, quiet <-chan struct{}) {
 			pausedSince = time.Now()
 		}
 		pace := probeEvery
-		if paused && time.Since(pausedSince) < l.Search {
+		if paused && l.Search != nil && time.Since(pausedSince) < l.Search() {
 			pace = searchEvery
 		}
 		probe := paused && time.Since(probed) >= pace

@@ -61,9 +61,9 @@ type Config struct {
 	Abandon func(ctx context.Context, ticket string, keys []string) error
 	// Paused, if set, holds the lane to a trickle of probes while it returns true.
 	Paused func() bool
-	// Search is how long into a pause the probes are many, about 30 a second, and not two.
+	// Search, if set, says how long into a pause the probes are many, about 30 a second, and not two.
 	// It finds the good items among many that a healthy neighbour refuses.
-	Search time.Duration
+	Search func() time.Duration
 	// Tasks are the lane's durable tasks by name.
 	Tasks map[string]Task
 	// MaxBatch bounds a batch, by default to 1,000 items. MaxHeld bounds the items

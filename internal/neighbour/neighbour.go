@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -31,7 +32,9 @@ var (
 type Neighbour struct {
 	// Name appears in logs, metrics and status.
 	Name string
-	log  *slog.Logger
+	// Proven is a key that the neighbour has answered for. Trying it again tells one key's trouble from an outage.
+	Proven atomic.Pointer[string]
+	log    *slog.Logger
 
 	mu       sync.Mutex
 	queues   [2][]*Call // urgent, background

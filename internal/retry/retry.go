@@ -57,7 +57,7 @@ func IsPermanent(err error) bool {
 	return ok
 }
 
-// Recover, when deferred, turns a panic in a user's function into a permanent error in *err.
+// Recover turns a panic in a user's function into a permanent error in *err. Defer it.
 // Only the runtime's own text is kept: another panic value could hold a record's data.
 func Recover(err *error) {
 	switch cause := recover().(type) {

@@ -8,9 +8,9 @@ import (
 
 func TestDelayDoublesUpToItsLimit(t *testing.T) {
 	policy := Policy{First: time.Second, Max: 5 * time.Second}
-	for attempt, want := range map[int]time.Duration{0: 1, 1: 1, 2: 2, 3: 4, 4: 5, 1 << 30: 5} {
-		if got := policy.Delay(attempt); got != want*time.Second {
-			t.Errorf("Delay(%d) = %s, want %ds", attempt, got, want)
+	for attempt, want := range map[int]float64{0: 1, 1: 1, 2: 2, 3: 4, 4: 5, 1 << 30: 5} {
+		if got := policy.Delay(attempt); got.Seconds() != want {
+			t.Errorf("Delay(%d) = %s, want %gs", attempt, got, want)
 		}
 	}
 }

@@ -119,7 +119,7 @@ func alreadyGone(err *jetstream.APIError) bool {
 
 // Encode returns the JSON of one of the engine's own values, which always has one.
 func Encode[T any](value T) []byte {
-	data, err := json.MarshalNoEscape(value)
+	data, err := json.Marshal(value)
 	if err != nil {
 		panic(err)
 	}
