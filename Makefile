@@ -9,7 +9,7 @@ test:
 	go test $(TESTFLAGS) ./...
 
 property:
-	go test ./internal/proof -run TestProperty -count=1 -timeout=0 -seeds=$(SEEDS)
+	go test ./internal/proof -run TestProperty -count=1 -timeout=0 -parallel=24 -seeds=$(SEEDS)
 
 lint:
 	golangci-lint run

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,25 +61,31 @@ func (c *Cluster) Leader(stream string) *Server {
 	return leader
 }
 
-// Lag waits until a node's replica of the stream is current, and then keeps it from hearing of new writes until
-// catchUp is called. The node still answers direct gets, from its old data, and its own clients get those
-// answers. If it leads the stream, it hands that over first. After some seconds it misses its leader, and may
-// answer API requests about the stream with "temporarily unavailable".
-func (c *Cluster) Lag(node *Server, stream string) (catchUp func()) {
+// Lag waits until a node's replicas of the streams are current, and then keeps them from hearing of new writes
+// until catchUp is called. The node still answers direct gets, from its old data, and its own clients get those
+// answers. If it leads a stream, it hands that over first. After four seconds or more a replica misses its leader,
+// and on NATS 2.11 it then fails API requests about the stream with "temporarily unavailable".
+func (c *Cluster) Lag(node *Server, streams ...string) (catchUp func()) {
 	c.t.Helper()
-	leader, info := c.describe(stream)
-	for ; leader == node; leader, info = c.describe(stream) {
-		// A step-down that fails is asked for again.
-		_, _ = c.js.Conn().Request("$JS.API.STREAM.LEADER.STEPDOWN."+stream, nil, 2*time.Second)
-	}
-	if info.Config.AllowDirect {
-		c.awaitDirectGets(node, info)
+	var groups []string
+	for _, stream := range streams {
+		leader, info := c.describe(stream)
+		for ; leader == node; leader, info = c.describe(stream) {
+			// A step-down that fails is asked for again.
+			_, _ = c.js.Conn().Request("$JS.API.STREAM.LEADER.STEPDOWN."+stream, nil, 2*time.Second)
+		}
+		if info.Config.AllowDirect {
+			c.awaitDirectGets(node, info)
+		}
+		groups = append(groups, info.Cluster.RaftGroup)
 	}
 	gates := c.holdRoutes(node, func(f Frame, toNode bool) bool {
+		prefix := "$NRG.V." // its calls for an election would unseat the leader
 		if toNode {
-			return f.Subject == "$NRG.AE."+info.Cluster.RaftGroup // the log
+			prefix = "$NRG.AE." // the log
 		}
-		return f.Subject == "$NRG.V."+info.Cluster.RaftGroup // its calls for an election would unseat the leader
+		group, ok := strings.CutPrefix(f.Subject, prefix)
+		return ok && slices.Contains(groups, group)
 	})
 	return func() {
 		for _, gate := range gates {

@@ -14,17 +14,21 @@ import (
 const firstPort, portCount = 12000, 14000
 
 var (
-	portsMu  sync.Mutex
-	nextPort = rand.IntN(portCount)
+	portsMu sync.Mutex
+	// handedOut keeps this process from reusing the port of a stopped server.
+	handedOut = map[int]bool{}
 )
 
-// freePort goes round the range, so this process does not hand out the port of a stopped server soon.
+// freePort picks at random, so that processes which start servers at the same time do not pick alike.
 func freePort() (int, error) {
 	portsMu.Lock()
 	defer portsMu.Unlock()
+	if len(handedOut) > portCount/2 {
+		clear(handedOut)
+	}
 	for range portCount {
-		nextPort = (nextPort + 1) % portCount
-		if port := firstPort + nextPort; checkFree(port) == nil {
+		if port := firstPort + rand.IntN(portCount); !handedOut[port] && checkFree(port) == nil {
+			handedOut[port] = true
 			return port, nil
 		}
 	}

@@ -88,19 +88,23 @@ func TestLaggingReplicasMisleadNoDecision(t *testing.T) {
 	cluster := ratchettest.NewCluster(t)
 	node := cluster.Nodes[0]
 	w := newWorldOn(t, throughNode{cluster, cluster.Nodes[1]}, node, 20)
-	// After some seconds the replica misses its leader, and on NATS 2.11 then races the leader's answers with
-	// "unavailable", which stops the engine. The danger is a replica that has not noticed, so those are dropped.
-	w.start().Hold(func(f ratchettest.Frame) bool {
-		return !f.ToServer && bytes.Contains(f.Data, []byte(`"err_code":10008`))
-	})
+	engine := w.start()
 	w.putShelf("open", shelf{})
 	w.putBooks(book{Shelf: "open", Note: "old"}, "updated", "deleted", "revived")
 	w.drain()
 	w.remove("book.revived", "DEL")
 	w.drain()
-	for _, stream := range []string{sourceStream, stateStream, "KV_" + markerBucket} {
-		defer cluster.Lag(node, stream)()
-	}
+	catchUp := cluster.Lag(node, sourceStream, stateStream, "KV_"+markerBucket)
+	// On NATS 2.11, a replica that has missed its leader for some seconds fails reads that are meant for the leader.
+	// The engine then rightly waits, so on a slow machine the lag has to end there.
+	refused := sighting(engine.Proxy, func(f ratchettest.Frame) bool { return bytes.Contains(f.Data, []byte(`"err_code":10008`)) })
+	go func() {
+		select {
+		case <-refused:
+		case <-t.Context().Done():
+		}
+		catchUp()
+	}()
 	ratchettest.Until(t, "the consumer is led by a node that hears of new events", func() bool {
 		info, err := w.consumer()
 		if err == nil && info.Cluster.Leader == "n0" {

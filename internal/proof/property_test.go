@@ -93,6 +93,9 @@ func (c *chaos) run() {
 	for _, m := range c.fleet { // whatever a thawed instance had on its way has now landed
 		ratchettest.Eventually(c.t, func() error { return m.js.Conn().FlushTimeout(time.Second) })
 	}
+	// Backoffs that built up in the outages can take most of the minute that Eventually allows.
+	healed := time.Now()
+	ratchettest.Until(c.t, "backoffs have run out", func() bool { return c.quiet() == nil || time.Since(healed) > 45*time.Second })
 	ratchettest.Eventually(c.t, c.quiet)
 	for _, m := range c.fleet {
 		m.stop()
