@@ -5,6 +5,7 @@ import (
 
 	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/internal/entity"
+	"github.com/ratchet/ratchet/internal/flat"
 )
 
 // Entity declares a type of record in Config.Bucket.
@@ -36,6 +37,9 @@ func (d Entity[T]) kind(e *Engine, share func(T) (string, error)) *entity.Kind {
 	}
 	if d.Decode == nil {
 		d.Decode = Decode[T]
+		if err := flat.Check[T](); err != nil {
+			(*core.Engine)(e).Reject("entity %s: %w", d.Name, err)
+		}
 	}
 	return &entity.Kind{
 		Name: d.Name, Prefix: d.Prefix,

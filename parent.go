@@ -3,16 +3,18 @@ package ratchet
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/internal/entity"
+	"github.com/ratchet/ratchet/internal/lossless"
 	"github.com/ratchet/ratchet/internal/retry"
 )
 
 // Share says what the children of a parent may depend on. Keep S small: it is stored,
-// as JSON, with the parent and with each child, so only its exported fields count.
+// as JSON, with the parent and with each child, so Run refuses one with unexported fields.
 type Share[T any, S comparable] struct {
 	// From picks it out of a record. When it changes, the children that Get it are built again.
 	// With nil, nothing is shared but that the parent is live.
@@ -36,6 +38,9 @@ type Parent[S comparable] struct {
 // SyncParent is [Sync] for a type that other records need. A child is live only while its parent is: it waits
 // for a parent that has not arrived, is removed with it, and comes back with it.
 func SyncParent[T any, S comparable](e *Engine, declared Entity[T], share Share[T, S]) *Parent[S] {
+	if err := lossless.Check(reflect.TypeFor[S]()); err != nil {
+		(*core.Engine)(e).Reject("the share of entity %s: %w", declared.Name, err)
+	}
 	values, _ := lru.New[string, S](1024) // fails only for a size below 1
 	p := &Parent[S]{values: values}
 	p.kind = declared.kind(e, func(record T) (string, error) {
@@ -88,10 +93,6 @@ func (p *Parent[S]) encode(pick func() S) (_ string, err error) {
 	data, err := json.Marshal(shared)
 	if err != nil {
 		return "", Permanent(fmt.Errorf("its share, a %T, cannot be stored as JSON", shared))
-	}
-	// Children would silently get a zero for a field that JSON leaves out.
-	if back, err := p.decode(string(data)); err != nil || back != shared && string(data) == "{}" {
-		return "", Permanent(fmt.Errorf("its share, a %T, does not survive JSON: export its fields", shared))
 	}
 	return string(data), nil
 }

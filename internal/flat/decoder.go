@@ -14,6 +14,7 @@ type decoder struct {
 	json    jsonReader
 	msgpack msgpackReader
 
+	patch   bool // see DecodePatch
 	path    []string
 	budget  int
 	deleted bool
@@ -54,8 +55,8 @@ func (d *decoder) value(p *plan, v reflect.Value, t token) {
 	switch {
 	case d.err != nil && len(d.path) > 0:
 		d.skip(t)
-	case t.blank():
-		p.clear(v)
+	case t.kind == null, t.blank() && (!d.patch || !p.takesEmpty):
+		d.absent(p, v)
 	case !p.set(d, p, v, t):
 		d.fail(p.needs)
 		d.skip(t)
@@ -78,7 +79,7 @@ func (d *decoder) setStruct(p *plan, v reflect.Value, t token) bool {
 	if t.kind != object {
 		return false
 	}
-	p.clear(v)
+	d.absent(p, v)
 	var present uint64
 	for key, ok := d.in.key(); ok; key, ok = d.in.key() {
 		f := p.field(key)
@@ -116,7 +117,7 @@ func (d *decoder) setField(f *field, v reflect.Value, t token) {
 	}
 	if f.lenient && before == nil && d.err != nil {
 		d.err = nil
-		f.plan.clear(v)
+		d.absent(f.plan, v)
 	}
 }
 

@@ -68,6 +68,8 @@ func (known planner) planFields(p *plan) error {
 			if err := known.addField(p, sf, name); err != nil {
 				return fmt.Errorf("field %s: %w", sf.Name, err)
 			}
+		case sf.Tag.Get("ratchet") != "":
+			return fmt.Errorf("field %s has a ratchet tag, but is not exported", sf.Name)
 		}
 	}
 	return nil

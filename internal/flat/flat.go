@@ -39,13 +39,16 @@ const (
 var decoders = sync.Pool{New: func() any { return new(decoder) }}
 
 // Decode is ratchet.Decode, which documents it.
-func Decode[T any](value []byte, into *T) error {
+func Decode[T any](value []byte, into *T) error { return decode(value, into, false) }
+
+func decode[T any](value []byte, into *T, patch bool) error {
 	p, err := planFor(reflect.TypeFor[T]())
 	if err != nil {
 		return err
 	}
 	d := decoders.Get().(*decoder)
 	defer decoders.Put(d)
+	d.patch = patch
 	return d.record(value, p, reflect.ValueOf(into).Elem())
 }
 
@@ -73,12 +76,12 @@ func (d *decoder) open(value []byte) error {
 	switch {
 	case len(text) == 0:
 		return errEmpty
-	case msgp.NextType(value) == msgp.MapType:
+	case !d.patch && msgp.NextType(value) == msgp.MapType:
 		d.msgpack.rest = value
 		d.in = &d.msgpack
 	case looksWide(value):
 		return errUTF16
-	case text[0] == '{':
+	case text[0] == '{' || d.patch:
 		d.json.dec.ResetBytes(text)
 		d.in = &d.json
 	default:

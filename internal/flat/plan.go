@@ -20,6 +20,8 @@ type plan struct {
 	set   func(d *decoder, p *plan, v reflect.Value, t token) bool
 	elem  *plan         // of a slice, map or pointer
 	empty reflect.Value // of a slice
+	// takesObject and takesEmpty say whether set can store an object, and "".
+	takesObject, takesEmpty bool
 	fields
 }
 
@@ -52,18 +54,18 @@ func (known planner) plan(typ reflect.Type) (*plan, error) {
 	var err error
 	switch kind := typ.Kind(); {
 	case kind == reflect.Struct:
-		p.set, p.needs = (*decoder).setStruct, "needs an object"
+		p.set, p.needs, p.takesObject = (*decoder).setStruct, "needs an object", true
 		err = known.planFields(p)
 	case kind == reflect.Slice:
 		p.set, p.needs, p.empty = (*decoder).setSlice, "needs a list", reflect.MakeSlice(typ, 0, 0)
 		p.elem, err = known.plan(typ.Elem())
 	case kind == reflect.Map && typ.Key().Kind() == reflect.String:
-		p.set, p.needs = (*decoder).setMap, "needs an object"
+		p.set, p.needs, p.takesObject = (*decoder).setMap, "needs an object", true
 		p.elem, err = known.plan(typ.Elem())
 	case kind == reflect.Pointer:
 		p.set, p.needs = (*decoder).setPointer, "needs an object"
 		if p.elem, err = known.plan(typ.Elem()); err == nil {
-			p.needs = p.elem.needs
+			p.needs, p.takesObject, p.takesEmpty = p.elem.needs, p.elem.takesObject, p.elem.takesEmpty
 		}
 	default:
 		err = fmt.Errorf(`type %s is not supported; tag the field ratchet:"-" or bring a decoder`, typ)
@@ -80,8 +82,9 @@ func (p *plan) planScalar() bool {
 		p.set, p.needs = (*decoder).setByText, "needs text that is a valid "+p.typ.String()
 	case pointer.Implements(reflect.TypeFor[json.Unmarshaler]()):
 		p.set, p.needs = (*decoder).setByJSON, "needs a valid "+p.typ.String()
+		p.takesObject, p.takesEmpty = true, true
 	case kind == reflect.String:
-		p.set, p.needs = (*decoder).setString, "needs text"
+		p.set, p.needs, p.takesEmpty = (*decoder).setString, "needs text", true
 	case kind == reflect.Bool:
 		p.set, p.needs = (*decoder).setBool, "needs a bool: true or false"
 	case zero.CanInt():
@@ -94,8 +97,18 @@ func (p *plan) planScalar() bool {
 		p.set, p.needs = (*decoder).setBytes, "needs binary or base64 text"
 	case kind == reflect.Interface && p.typ.NumMethod() == 0:
 		p.set, p.needs = (*decoder).setAny, needsJSON
+		p.takesObject, p.takesEmpty = true, true
 	}
 	return p.set != nil
+}
+
+// zero makes v zero, but for the embedded pointers that lead to its fields.
+func (p *plan) zero(v reflect.Value) {
+	v.SetZero()
+	for _, index := range p.embedded {
+		pointer := v.FieldByIndex(index)
+		pointer.Set(reflect.New(pointer.Type().Elem()))
+	}
 }
 
 // clear gives v the value that stands for absent.
@@ -106,11 +119,7 @@ func (p *plan) clear(v reflect.Value) {
 	case p.elem != nil && v.Kind() == reflect.Map:
 		v.Set(reflect.MakeMap(p.typ))
 	default:
-		v.SetZero()
-		for _, index := range p.embedded {
-			pointer := v.FieldByIndex(index)
-			pointer.Set(reflect.New(pointer.Type().Elem()))
-		}
+		p.zero(v)
 		for _, f := range p.containers {
 			f.plan.clear(v.FieldByIndex(f.index))
 		}

@@ -1,0 +1,52 @@
+package ratchet_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/ratchet/ratchet"
+	"github.com/ratchet/ratchet/ratchettest"
+)
+
+func entityOf[T any]() ratchet.Entity[T] {
+	return ratchet.Entity[T]{
+		Name: "order", Prefix: "order.",
+		Build:  func(context.Context, *ratchet.Builder, T) error { return nil },
+		Remove: func(*ratchet.Builder) error { return nil },
+	}
+}
+
+func TestRunRefusesTypesThatCannotWork(t *testing.T) {
+	type typo struct {
+		Name string `ratchet:"requierd"`
+	}
+	type hidden struct {
+		name string `ratchet:"required"`
+	}
+	js := ratchettest.NewServer(t).Connect()
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	for want, declare := range map[string]func(*ratchet.Engine){
+		`unknown ratchet tag option "requierd"`: func(e *ratchet.Engine) { ratchet.Sync(e, entityOf[typo]()) },
+		"name has a ratchet tag, but is not":    func(e *ratchet.Engine) { ratchet.Sync(e, entityOf[hidden]()) },
+		"cannot decode a record into string":    func(e *ratchet.Engine) { ratchet.Sync(e, entityOf[string]()) },
+		"name would be lost": func(e *ratchet.Engine) {
+			ratchet.SyncParent(e, entityOf[*struct{}](), ratchet.Share[*struct{}, hidden]{From: func(*struct{}) hidden { return hidden{name: "n"} }})
+		},
+		"": func(e *ratchet.Engine) {
+			own := entityOf[string]()
+			own.Decode = func([]byte, *string) error { return nil }
+			ratchet.Sync(e, own)
+		},
+	} {
+		engine, err := ratchet.New(js, ratchet.Config{Name: "shop", Bucket: "shop"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		declare(engine)
+		if err := engine.Run(stopped); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
