@@ -10,6 +10,7 @@ var (
 	// ErrDeleted is what an entity's Decode or Build returns for a revision that counts as a delete.
 	ErrDeleted = flat.ErrDeleted
 	// ErrNotFound says that a key has no value now. From a lookup's function, it makes the record wait for one.
+	// Packages view and ops return it for a model, key or dead letter that is not there.
 	ErrNotFound = entity.ErrNotFound
 	// ErrQueued is what a sink returns for a message that is stored and will be applied later.
 	// It counts as sent, but a later message might overtake it: see Config.Settle.

@@ -96,7 +96,7 @@ func (w *worker) accept(ctx context.Context, arrivals []*arrival) error {
 		return err
 	}
 	for _, letter := range letters {
-		w.reportDead(letter)
+		w.reportDead(ctx, letter)
 	}
 	// A ticket must hold the keys, and recovering it must not read much more than a batch does.
 	for _, part := range splitBy(events, min(1000, w.maxPayload()/(4*maxID)), readBytes, func(e *event) int { return len(e.data) }) {

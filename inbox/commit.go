@@ -132,7 +132,7 @@ func (b *batch) follow(ctx context.Context, t *task, added time.Time) {
 		b.counts.Count(t.outcome, 1)
 		b.counts.Confirmed(ctx, time.Since(added))
 	case telemetry.Dead:
-		b.reportDead(*t.letter)
+		b.reportDead(ctx, *t.letter)
 	case telemetry.Retried, telemetry.Waiting:
 		b.counts.Count(t.outcome, 1)
 		t.item.Again(roundUp(wait), askFor(&t.event, lane.Retry))

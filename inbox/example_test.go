@@ -113,10 +113,10 @@ func ExampleInbox_Consume() {
 }
 
 // A synced entity adds an event when a record is first seen.
-func ExampleInbox_Sink() {
+func ExampleInbox_Send() {
 	demo := newDemo("crm")
 	crm := check(demo.js.CreateKeyValue(context.Background(), jetstream.KeyValueConfig{Bucket: "crm"}))
-	addSignup := inbox.New(demo.engine, inbox.Config[Signup]{Name: "welcome", ID: signupID, Handle: demo.greet}).Sink()
+	signups := inbox.New(demo.engine, inbox.Config[Signup]{Name: "welcome", ID: signupID, Handle: demo.greet})
 	type Customer struct{ Name string }
 	ratchet.Sync(demo.engine, ratchet.Entity[Customer]{
 		Name: "customer", Prefix: "customer.",
@@ -124,7 +124,9 @@ func ExampleInbox_Sink() {
 			if !b.Created() {
 				return nil
 			}
-			return addSignup(b, Signup{ID: b.ID(), User: c.Name})
+			// The same on every try, and new if the customer is deleted and created again.
+			id := fmt.Sprint(b.ID(), "@", b.Incarnation())
+			return signups.Send(b, Signup{ID: id, User: c.Name})
 		},
 		Remove: func(*ratchet.Builder) error { return nil },
 	})

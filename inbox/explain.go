@@ -35,13 +35,17 @@ func (w *worker) explain(ctx context.Context, id string) (core.Explanation, erro
 	}
 	fact("event", store.Text(e.key))
 	fact("added", time.UnixMicro(e.Added).UTC().Format(time.RFC3339))
-	names := make([]string, len(e.Steps))
-	for i, s := range e.Steps {
-		names[i] = s.Name
+	var names []string
+	for _, s := range e.Steps {
+		// A sleep is stored when it begins, with its end as the result.
+		if e.Due != 0 && string(s.Result) == strconv.FormatInt(e.Due, 10) {
+			fact("sleeps in", s.Name)
+		} else {
+			names = append(names, s.Name)
+		}
 	}
 	fact("steps stored", strings.Join(names, ", "))
 	fact("failures", strconv.Itoa(e.Failures))
-	fact("problem", e.Problem)
 	switch {
 	case e.Ticket != "":
 		instance, _, _ := strings.Cut(e.Ticket, ".")

@@ -1,7 +1,7 @@
 // Package inbox stores events at once and works on them later, in durable steps.
 //
 // An event comes from [Inbox.Add], a JetStream consumer ([Inbox.Consume]), a core NATS subscription
-// ([Inbox.Subscribe]) or a synced entity ([Inbox.Sink]). Its ID is worked on once, by one instance at a time.
+// ([Inbox.Subscribe]) or a synced entity ([Inbox.Send]). Its ID is worked on once, by one instance at a time.
 // The handler is a plain function that is called again after each failure, sleep or crash. What it wraps in
 // [Step] or [Run.Do] is not repeated once it has finished.
 package inbox
@@ -12,17 +12,23 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/ratchet/ratchet"
+	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/core"
+	"github.com/ratchet/ratchet/internal/entity"
+	"github.com/ratchet/ratchet/internal/flat"
+	"github.com/ratchet/ratchet/internal/lossless"
 	"github.com/ratchet/ratchet/internal/retry"
 )
 
-// Config declares an inbox. Name, ID and Handle are required. Events are stored as JSON, so only what
-// encoding/json keeps of a T that is given to Add reaches the handler.
+// Config declares an inbox. Name, ID and Handle are required. Events are stored as JSON, so a T with
+// unexported fields is refused: by Run, or with a Decode of your own, by Add and Send.
 type Config[T any] struct {
-	// Name is unique in the engine: 1 to 56 letters, digits, '-' or '_'. Changing it strands the stored events.
+	// Name is 1 to 64 letters, digits, '-' or '_', and unique among the engine's entities, views and inboxes.
+	// Changing it strands the stored events.
 	Name string
 	// ID names an event in 1 to 160 bytes. An event whose ID is known is dropped. IDs appear in logs and
 	// outlive their events, so they should hold no personal data.
@@ -55,25 +61,37 @@ type Config[T any] struct {
 	Retention time.Duration
 }
 
-// Inbox holds events of type T. Add is safe for concurrent use; call the other methods before the engine runs.
+// Inbox holds events of type T. Add and Send are safe for concurrent use; call the other methods before the engine runs.
 type Inbox[T any] struct {
 	config Config[T]
 	worker *worker
+	// sink is nil on an engine without synced entities.
+	sink *entity.Sink
+	// unstorable is why a T cannot be added, and undecodable why the default Decode cannot read one.
+	unstorable, undecodable error
 }
 
 // New declares an inbox on e, whose Run then works on the events. Run also reports any mistake in cfg.
 func New[T any](e *ratchet.Engine, cfg Config[T]) *Inbox[T] {
 	engine := (*core.Engine)(e)
-	if cfg.ID == nil || cfg.Handle == nil || len(cfg.Name) > maxName {
-		engine.Reject("inbox %q needs an ID function, a Handle function and a Name of up to %d characters", cfg.Name, maxName)
+	if cfg.ID == nil || cfg.Handle == nil {
+		engine.Reject("inbox %q needs an ID function and a Handle function", cfg.Name)
 	}
 	if cfg.Concurrency < 0 || !(cfg.Rate >= 0) || cfg.Timeout < 0 || cfg.MaxFailures < 0 || cfg.Retention < 0 {
 		engine.Reject("inbox %q has a negative limit", cfg.Name)
 	}
+	in := &Inbox[T]{config: cfg, unstorable: lossless.Check(reflect.TypeFor[T]())}
 	if cfg.Decode == nil {
-		cfg.Decode = ratchet.Decode[T]
+		in.config.Decode = ratchet.Decode[T]
+		if in.unstorable != nil {
+			engine.Reject("inbox %q: %w", cfg.Name, in.unstorable)
+		} else {
+			in.undecodable = flat.Check[T]()
+		}
 	}
-	in := &Inbox[T]{config: cfg}
+	if engine.Config().Bucket != "" && !component.Taken(engine, cfg.Name) {
+		in.sink = entity.Of(engine).NewQuietSink("inbox "+cfg.Name, in.deliver)
+	}
 	in.worker = newWorker(engine, cfg.Name, in, limits{
 		concurrency: cmp.Or(max(cfg.Concurrency, 0), 512),
 		rate:        cfg.Rate,
@@ -110,6 +128,9 @@ type typed interface {
 }
 
 func (in *Inbox[T]) encode(event T) (*arrival, error) {
+	if in.unstorable != nil {
+		return nil, retry.Permanent(in.unstorable)
+	}
 	data, err := json.Marshal(event)
 	if err != nil {
 		return nil, retry.Permanent(fmt.Errorf("the event cannot be stored as JSON: %w", err))

@@ -23,7 +23,7 @@ func (b *batch) replay(ctx context.Context, t *task) error {
 	if strings.HasPrefix(t.key, unreadablePrefix) {
 		a := b.receive("", nil, body)
 		if a.unreadable != nil {
-			b.reportDead(*a.unreadable)
+			b.reportDead(ctx, *a.unreadable)
 			return nil
 		}
 		if err := b.accept(ctx, []*arrival{a}); err != nil {

@@ -2,15 +2,12 @@ package inbox
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ratchet/ratchet"
-	"github.com/ratchet/ratchet/internal/entity"
+	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/health"
 	"github.com/ratchet/ratchet/internal/intake"
 	"github.com/ratchet/ratchet/internal/lane"
@@ -18,13 +15,13 @@ import (
 
 const (
 	intakeSuffix = "-intake"
-	maxName      = 56 // leaves room for intakeSuffix in a lane's name
 	ackWait      = 30 * time.Second
 )
 
 // Consume adds the messages of a JetStream stream, from its start, or only those on subjects if any are given.
 // A message is acknowledged once it is stored, however far behind the handler is. The instances share
-// the durable consumer {engine}-{inbox}-{stream}, which is created if it is missing. Call it once for a stream.
+// the durable consumer inbox_{engine}_{inbox}_{stream}, which is created if it is missing. Call it once for a stream.
+// While a subject can match nothing in the stream, the consumer waits and the engine is not ready.
 func (in *Inbox[T]) Consume(stream string, subjects ...string) {
 	w := in.worker
 	// A lane of its own keeps storing while the handler's is full.
@@ -37,24 +34,27 @@ func (in *Inbox[T]) Consume(stream string, subjects ...string) {
 			w.engine.Reject("inbox %q consumes stream %q twice: give all subjects to one call", w.name, stream)
 		}
 	}
-	consumer := w.engine.Config().Name + "-" + w.name + "-" + stream
-	l.Consume(lane.Source{
-		Stream: stream, Consumer: consumer, AckWait: ackWait,
-		Prepare: func(ctx context.Context) error {
-			_, err := w.env.JS.CreateOrUpdateConsumer(ctx, stream, jetstream.ConsumerConfig{
-				Durable: consumer, FilterSubjects: subjects,
-				AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxDeliver: -1, MaxAckPending: -1,
-			})
-			return err
-		},
-		Route: func(m *intake.Message) (string, any) {
-			a := w.receive(m.Subject, m.Header, m.Data)
-			if a.Place != nil {
-				return a.Place.Key, a // so that one key's events are stored in the stream's order
-			}
-			return a.key, a
-		},
-	})
+	in.checkMessages()
+	consumer := component.Consumer{
+		Engine: w.engine, Stream: stream, Name: component.Name(w.engine, "inbox", w.name+"_"+stream),
+		Subjects: subjects, AckWait: ackWait, MaxAckPending: -1,
+	}
+	l.Consume(consumer.Source(func(m *intake.Message) (string, any) {
+		a := w.receive(m.Subject, m.Header, m.Data)
+		if a.Place != nil {
+			return a.Place.Key, a // so that one key's events are stored in the stream's order
+		}
+		return a.key, a
+	}))
+}
+
+// checkMessages declares that the inbox reads a broker's messages.
+func (in *Inbox[T]) checkMessages() {
+	in.worker.engine.Declaring()
+	if in.undecodable != nil {
+		in.worker.engine.Reject("inbox %q: %w", in.config.Name, in.undecodable)
+		in.undecodable = nil // once is enough
+	}
 }
 
 func (w *worker) acceptBatch(ctx context.Context, batch *lane.Batch) {
@@ -79,6 +79,7 @@ func (in *Inbox[T]) Subscribe(subject, queue string) {
 	if subject == "" || queue == "" {
 		w.engine.Reject("inbox %q needs a subject and a queue group to subscribe", w.name)
 	}
+	in.checkMessages()
 	part := "subscription " + subject
 	w.env.Health.Report(part, health.ErrStarting)
 	w.engine.Go(func(stop, work context.Context) {
@@ -126,25 +127,4 @@ func (w *worker) gather(ctx context.Context, sub *nats.Subscription) (arrivals [
 		arrivals, size = append(arrivals, w.receive(m.Subject, m.Header, m.Data)), size+len(m.Data)
 	}
 	return arrivals
-}
-
-// Sink returns a function with which a synced entity's Build adds an event. The event is stored before the
-// record counts as sent, so no crash loses it, and the record does not wait for the handler. Build may run
-// more than once for a change, so derive the event's ID from the record. The function fails as Add does
-// on an event that cannot be stored. Call Sink once.
-func (in *Inbox[T]) Sink() func(b *ratchet.Builder, event T) error {
-	sink := entity.Of(in.worker.engine).NewQuietSink("inbox "+in.config.Name, func(ctx context.Context, m entity.Message) error {
-		var event T
-		if err := json.Unmarshal(m.Data, &event); err != nil {
-			return err
-		}
-		return in.Add(ctx, event)
-	})
-	return func(b *ratchet.Builder, event T) error {
-		a, err := in.encode(event)
-		if err == nil {
-			b.Send((*ratchet.Sink)(sink), ratchet.Message{Subject: in.config.Name, Data: a.data})
-		}
-		return err
-	}
 }

@@ -37,7 +37,7 @@ func feed(t *testing.T, js jetstream.JetStream, events ...order) jetstream.Strea
 func awaitAcks(t *testing.T, stream jetstream.Stream, delivered uint64, unacked int) {
 	t.Helper()
 	ratchettest.Eventually(t, func() error {
-		consumer, err := stream.Consumer(t.Context(), "test-orders-ORDERS")
+		consumer, err := stream.Consumer(t.Context(), "inbox_test_orders_ORDERS")
 		if err != nil {
 			return err
 		}
@@ -195,14 +195,14 @@ func TestAnEntityAddsItsEventBeforeItsMarkerAndDoesNotWaitForTheHandler(t *testi
 			Name: "test", Bucket: "source", Markers: "markers", Lease: time.Second, Logger: slog.New(slog.DiscardHandler),
 		})
 		must(t, err)
-		add := inbox.New(engine, config{Name: "orders", ID: func(o order) string { return o.ID }, Handle: handle}).Sink()
+		orders := inbox.New(engine, config{Name: "orders", ID: func(o order) string { return o.ID }, Handle: handle})
 		ratchet.Sync(engine, ratchet.Entity[order]{
 			Name: "order", Prefix: "order.", Remove: func(*ratchet.Builder) error { return nil },
 			Build: func(_ context.Context, b *ratchet.Builder, o order) error {
 				if !b.Created() {
 					return nil
 				}
-				return add(b, o)
+				return orders.Send(b, o)
 			},
 		})
 		stop := ratchettest.Run(t, engine.Run)

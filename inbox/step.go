@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
 	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/lossless"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 )
@@ -42,6 +44,7 @@ type Run struct {
 
 // Step runs f and returns once its result is stored. In later calls of the handler it returns that result
 // without running f. The result is stored as JSON, and the caller always gets it as read back from that.
+// An R with unexported fields is a permanent error, and f does not run.
 //
 // The name is unique within an event, and up to 200 bytes: in a loop, add the index. If Step returns an error,
 // the handler should return it. No further step runs in that call, and the event cannot finish in it.
@@ -49,6 +52,9 @@ type Run struct {
 func Step[R any](run *Run, name string, f func() (R, error)) (R, error) {
 	var result R
 	stored, err := run.step(name, func() ([]byte, error) {
+		if err := lossless.Check(reflect.TypeFor[R]()); err != nil {
+			return nil, retry.Permanent(fmt.Errorf("its result: %w", err))
+		}
 		value, err := f()
 		if err != nil {
 			return nil, err

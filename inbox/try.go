@@ -94,6 +94,7 @@ func (b *batch) bury(t *task, reason string) {
 	kept.Ticket, kept.Failures, kept.Problem, kept.Untidy = "", 0, "", true
 	letter := b.note(notes.Dead, t.key, reason, "")
 	letter.Body = kept.encode()
+	letter.Preamble = len(letter.Body) - len(kept.data)
 	t.outcome, t.letter = telemetry.Dead, &letter
 }
 

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
@@ -93,7 +94,7 @@ func (w *worker) note(status notes.Status, key, cause, reason string) notes.Note
 	return notes.Note{Ref: w.ref(status, key), Cause: cause, Reason: reason, Lane: w.name, Key: key}
 }
 
-func (w *worker) reportDead(letter notes.Note) {
+func (w *worker) reportDead(ctx context.Context, letter notes.Note) {
 	w.counts.Count(telemetry.Dead, 1)
-	w.env.Log.Error("event became a dead letter", "inbox", w.name, "event_id", letter.ID, "reason", letter.Cause)
+	component.LogDead(ctx, w.env.Log, letter)
 }

@@ -35,7 +35,7 @@ func (a *API) DeadLetter(ctx context.Context, key string) (Letter, error) {
 		return Letter{}, err
 	}
 	value, _, err := a.engine.Notes().Body(ctx, note.Ref)
-	return Letter{a.note(note), value}, err
+	return Letter{a.note(note), value[min(note.Preamble, len(value)):]}, err
 }
 
 // Replay queues dead letters for the service to try again, and returns how many.
@@ -137,7 +137,11 @@ func (a *API) find(ctx context.Context, key string, statuses ...notes.Status) (n
 		return notes.Note{}, err
 	}
 	if len(found) == 0 {
-		return notes.Note{}, notFoundf("%s has no dead letter: a newer revision may have cleared it, and explain shows its state", key)
+		cure := "a replay"
+		if record.Type.Kind == entityKind {
+			cure = "a newer revision"
+		}
+		return notes.Note{}, notFoundf("%s has no dead letter: %s may have cleared it, and explain shows its state", key, cure)
 	}
 	return found[0], nil
 }

@@ -108,7 +108,7 @@ func (e *Explanation) conclude(state State, summary, next string, command ...str
 func explainEvent(ctx context.Context, record record, noted State, e *Explanation) error {
 	stored, err := record.Type.Explain(ctx, record.ID)
 	for _, fact := range stored.Facts {
-		e.Facts = append(e.Facts, Fact(fact))
+		e.Facts = append(e.Facts, Fact{Name: strings.ToUpper(fact.Name[:1]) + fact.Name[1:], Value: fact.Value})
 	}
 	where := "the " + record.Type.Kind + " " + record.Type.Name
 	switch state := State(stored.State); {

@@ -19,14 +19,11 @@ import (
 	"github.com/ratchet/ratchet/internal/core"
 )
 
-var (
-	// ErrNotFound is wrapped by the error for a key, type or dead letter that does not exist.
-	ErrNotFound = errors.New("not found")
-	// ErrDeclined says that a confirmation was refused, and nothing was changed.
-	ErrDeclined = errors.New("declined")
-)
+// ErrDeclined says that a confirmation was refused, and nothing was changed.
+var ErrDeclined = errors.New("declined")
 
-// API operates one program. It is safe for concurrent use.
+// API operates one program. It is safe for concurrent use. The error for a key,
+// type or dead letter that does not exist wraps [ratchet.ErrNotFound].
 type API struct {
 	engine   *core.Engine
 	attached atomic.Bool
@@ -76,11 +73,11 @@ func (a *API) typeNamed(name string) (core.Type, bool) {
 	return core.Type{}, false
 }
 
-// notFoundError is an error that matches ErrNotFound without repeating its words.
+// notFoundError is an error that matches ratchet.ErrNotFound without repeating its words.
 type notFoundError string
 
 func (e notFoundError) Error() string { return string(e) }
-func (e notFoundError) Unwrap() error { return ErrNotFound }
+func (e notFoundError) Unwrap() error { return ratchet.ErrNotFound }
 
 func notFoundf(format string, args ...any) error { return notFoundError(fmt.Sprintf(format, args...)) }
 

@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,6 +68,11 @@ func (r record) spellings() []string {
 
 // syncer returns the entities' machinery, once it has checked that the types are among them.
 func (a *API) syncer(ctx context.Context, types []string) (*entity.Syncer, error) {
+	for _, name := range types {
+		if t, _ := a.typeNamed(name); t.Kind == "view" {
+			return nil, fmt.Errorf("%s is a view, not a synced type: call its View.Rebuild to read its stream again", name)
+		}
+	}
 	syncer := entity.Declared(a.engine)
 	if syncer == nil {
 		return nil, errors.New("this works on synced entities, and the program declares none")

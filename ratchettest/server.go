@@ -65,6 +65,16 @@ func (s *Server) Bucket(name string, history uint8) jetstream.KeyValue {
 	return bucket(s.t, s.Connect(), jetstream.KeyValueConfig{Bucket: name, History: history})
 }
 
+// Stream creates a stream that keeps the messages of these subjects, on a connection of its own.
+func (s *Server) Stream(name string, subjects ...string) jetstream.Stream {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	stream, err := s.Connect().CreateStream(ctx, jetstream.StreamConfig{Name: name, Subjects: subjects})
+	must(s.t, err)
+	return stream
+}
+
 // Stop shuts the server down and keeps its store.
 func (s *Server) Stop() { s.server.Stop() }
 

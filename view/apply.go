@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,16 +40,15 @@ func (e *RejectedError) Error() string {
 // Apply returns only after the hook has run. It runs it for a duplicate's model too, since a redelivery is
 // the only sign that the process may have died before the hook. Any failure of the hook is returned.
 func (v *View[M]) Apply(ctx context.Context, events ...RawEvent) error {
-	if v.err != nil {
-		return v.err
+	if err := cmp.Or(v.err, v.checkHandlers()); err != nil {
+		return err
 	}
 	var targets []*target
 	byID := map[string]*target{}
 	changes := make([]*change, len(events))
 	rejected := map[int]error{}
 	for i, e := range events {
-		if !v.knows(e.Type) {
-			v.counts.Count(telemetry.Skipped, 1)
+		if v.skips(e.Type) {
 			continue
 		}
 		c, err := v.prepare(&opened{e, checkEnvelope(e, e.Version != 0)})

@@ -111,6 +111,7 @@ func TestFieldsCanBeAddedDuringARollout(t *testing.T) {
 	}
 	store := newRig(t).store()
 	old, next := declare(nil, view.Config{Store: store}), view.New[wider](nil, view.Config{Name: "accounts", Store: store})
+	view.OnCreate(next, "create", func(view.Event[struct{}]) wider { return wider{} })
 	view.OnUpdate(next, "tagged", func(e view.Event[[]string]) wider { return wider{Tags: view.Set(e.Body)} })
 
 	must(t, old.Apply(t.Context(), event("create", "a", 1, `{"name":"n","balance":1}`)))
@@ -226,21 +227,32 @@ func TestOvertakenHookEndsOnTheNewest(t *testing.T) {
 func TestMistakesInADeclaration(t *testing.T) {
 	type bare struct{ Name string }
 	type embeds struct{ Name struct{ view.Field[string] } }
+	type hides struct {
+		Home view.Field[struct{ city string }]
+	}
+	type typo struct {
+		Name string `ratchet:"requierd"`
+	}
 	r := newRig(t)
 	config := view.Config{Name: "v", Stream: "EVENTS"}
 	for want, declare := range map[string]func(*ratchet.Engine){
 		"bare.Name must be":   func(e *ratchet.Engine) { view.New[bare](e, config) },
 		"embeds.Name must be": func(e *ratchet.Engine) { view.New[embeds](e, config) },
 		"must be a struct":    func(e *ratchet.Engine) { view.New[*account](e, config) },
-		"must be unique":      func(e *ratchet.Engine) { view.New[account](e, config); view.New[account](e, config) },
+		"is already that of":  func(e *ratchet.Engine) { view.New[account](e, config); view.New[account](e, config) },
 		"letters, digits":     func(e *ratchet.Engine) { view.New[account](e, view.Config{Name: "a.b"}) },
-		"two handlers":        func(e *ratchet.Engine) { view.OnDelete(declare(e, view.Config{}), "create") },
-		"need a Config.Str":   func(e *ratchet.Engine) { declare(e, view.Config{Subjects: []string{"a"}}) },
+		"city would be lost":  func(e *ratchet.Engine) { view.New[hides](e, config) },
+		"has no OnCreate":     func(e *ratchet.Engine) { view.OnUpdate(view.New[account](e, config), "update", setFields) },
+		"requierd": func(e *ratchet.Engine) {
+			view.OnUpdate(declare(e, view.Config{}), "t", func(view.Event[typo]) account { return account{} })
+		},
+		"two handlers":      func(e *ratchet.Engine) { view.OnDelete(declare(e, view.Config{}), "create") },
+		"need a Config.Str": func(e *ratchet.Engine) { declare(e, view.Config{Subjects: []string{"a"}}) },
 	} {
 		engine, err := ratchet.New(r.js, ratchet.Config{Name: "bank"})
 		must(t, err)
 		declare(engine)
-		if err := engine.Run(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+		if err := engine.Run(t.Context()); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"strconv"
 
@@ -119,7 +118,7 @@ func ExampleView_Apply() {
 	}
 	fmt.Printf("%s\n", value(json.Marshal(value(products.Get(ctx, "p1")).Data)))
 	// Output:
-	// 1 rejected; event 3: body: percent has a JSON string that does not fit int
+	// 1 rejected; event 3: body: field percent needs a whole number that fits an int
 	// {"title":{"version":1,"data":"Kettle"},"discount":{"version":3}}
 }
 
@@ -152,7 +151,7 @@ func ExampleConflict() {
 	ctx, js, stop := startNATS()
 	defer stop()
 	products := declareProducts(nil, view.Config{
-		Name: "products", Store: natskv.New(js, natskv.Config{Bucket: "products"}), Logger: slog.New(slog.DiscardHandler),
+		Name: "products", Store: natskv.New(js, natskv.Config{Bucket: "products"}),
 		OnConflict: func(c view.Conflict) { fmt.Printf("%+v\n", c) },
 	})
 	check(products.Apply(ctx,

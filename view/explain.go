@@ -59,7 +59,11 @@ func (s *state) explain() core.Explanation {
 	}
 	for i, m := range []*mark{s.Created, s.Deleted, s.Newest} {
 		if m != nil {
-			add([]string{"created", "deleted", "newest event"}[i], "version %d, at %s", m.Version, m.Time.Format(time.RFC3339))
+			when := ""
+			if !m.Time.IsZero() {
+				when = ", at " + m.Time.Format(time.RFC3339)
+			}
+			add([]string{"created", "deleted", "newest event"}[i], "version %d%s", m.Version, when)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.fields)) {

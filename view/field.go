@@ -6,8 +6,8 @@ import (
 )
 
 // Field is a part of a model that changes on its own, with the version of the event that last changed it.
-// T is stored as JSON. The zero Field is one that no event has touched; returned from a handler, it leaves the
-// stored field as it is.
+// T is stored as JSON, so New refuses one with unexported fields. The zero Field is one that no event has touched;
+// returned from a handler, it leaves the stored field as it is.
 type Field[T any] struct {
 	value   T
 	version int64
@@ -67,7 +67,10 @@ func (f *Field[T]) UnmarshalJSON(text []byte) error {
 type anyField interface {
 	encode() (data []byte, touched bool, err error)
 	decode(version int64, data []byte) error
+	valueType() reflect.Type
 }
+
+func (*Field[T]) valueType() reflect.Type { return reflect.TypeFor[T]() }
 
 func (f *Field[T]) encode() (data []byte, touched bool, err error) {
 	if f.state == set {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/ratchet/ratchet/internal/flat"
 	"github.com/ratchet/ratchet/internal/intake"
 	"github.com/ratchet/ratchet/internal/retry"
 )
@@ -18,10 +19,13 @@ import (
 // sets. A create starts the model afresh: no field of an older version outlives it.
 //
 // A handler must be pure: it runs once or more for each event, in any order, and never sees the stored model.
-// The body is decoded with encoding/json. If B has a method Validate() error, it is called first, and the text
-// of its error becomes a dead letter's reason. A handler that panics also makes a dead letter.
+// The body may be any JSON value. It is decoded by the rules and tags of [ratchet.Decode], except that absent
+// and empty stay apart: an absent slice or map is nil, and "" is a value for a *string.
+// If B has a method Validate() error, it is called first, and the text of its error becomes a dead letter's reason.
+// A handler that panics also makes a dead letter.
 //
-// Declare every handler before the engine runs or Apply is called.
+// A view needs at least one OnCreate. Declare every handler before Apply is called or the engine runs;
+// once it runs, that panics.
 func OnCreate[M, B any](v *View[M], eventType string, handle func(Event[B]) M) {
 	v.declare(eventType, handler{create, typed(v, handle)})
 }
@@ -68,15 +72,28 @@ type change struct {
 }
 
 func (v *View[M]) declare(eventType string, h handler) {
+	v.declaring()
 	if _, taken := v.handlers[eventType]; taken || eventType == "" {
 		v.fail(fmt.Errorf("event type %q is empty or has two handlers", eventType))
 	}
 	v.handlers[eventType] = h
+	v.creates = v.creates || h.kind == create
+}
+
+// checkHandlers lets a view that takes no events, and is only read, do without.
+func (v *View[M]) checkHandlers() error {
+	if !v.creates && (v.config.Stream != "" || len(v.handlers) > 0) {
+		return fmt.Errorf("view %s has no OnCreate, so readers would never see a model", v.config.Name)
+	}
+	return nil
 }
 
 func typed[M, B any](v *View[M], handle func(Event[B]) M) func(RawEvent) ([]assignment, error) {
 	if handle == nil {
 		v.fail(errors.New("a handler is nil"))
+	}
+	if err := flat.CheckPatch[B](); err != nil {
+		v.fail(err)
 	}
 	needsBody := reflect.TypeFor[B]().Size() > 0
 	return func(raw RawEvent) ([]assignment, error) {
@@ -96,8 +113,12 @@ func decodeBody[B any](text []byte, body *B) error {
 	if text = bytes.TrimSpace(text); len(text) == 0 || string(text) == "null" {
 		return errors.New("the event has no body")
 	}
-	if err := json.Unmarshal(text, body); err != nil {
-		return fmt.Errorf("body: %s", describeJSONError(err))
+	if _, own := any(body).(json.Unmarshaler); own { // it gets the bytes as they came
+		if err := json.Unmarshal(text, body); err != nil {
+			return fmt.Errorf("body: %s", describeJSONError(err))
+		}
+	} else if err := flat.DecodePatch(text, body); err != nil {
+		return fmt.Errorf("body: %w", err)
 	}
 	type validator interface{ Validate() error }
 	if b, ok := any(body).(validator); ok {
@@ -107,12 +128,6 @@ func decodeBody[B any](text []byte, body *B) error {
 		return b.Validate()
 	}
 	return nil
-}
-
-// knows reports whether an event is this view's business. One without a type is: it becomes a dead letter.
-func (v *View[M]) knows(eventType string) bool {
-	_, ok := v.handlers[eventType]
-	return ok || eventType == ""
 }
 
 // prepare runs the handler of an event of a known type.

@@ -27,6 +27,7 @@ type Hook[M any] func(ctx context.Context, id string, model *Model[M]) error
 // After an error the hook is tried again later, without end, with the model as it is by then. A panic or a
 // [ratchet.Permanent] error makes a dead letter instead. The context ends after 30 seconds.
 func (v *View[M]) OnChange(hook Hook[M]) {
+	v.declaring()
 	if v.hook != nil {
 		v.fail(errors.New("OnChange was called twice"))
 	}

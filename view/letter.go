@@ -9,6 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/nats-io/nats.go"
 
+	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
 	"github.com/ratchet/ratchet/internal/retry"
@@ -64,7 +65,7 @@ func (w *worker[M]) keepLetters(ctx context.Context, tasks []task, wave []*lane.
 	}
 	w.counts.Count(telemetry.Dead, len(letters))
 	for _, letter := range letters {
-		w.log.WarnContext(ctx, "kept a dead letter", "id", letter.ID, "reason", letter.Cause)
+		component.LogDead(ctx, w.engine.Config().Logger, letter)
 	}
 	return nil
 }
@@ -122,8 +123,7 @@ func (w *worker[M]) replay(ctx context.Context, t *task) error {
 // applyLetter returns why the message is still dead, or an error if that is not known yet.
 func (w *worker[M]) applyLetter(ctx context.Context, m Message) (cause, err error) {
 	e := w.open(m)
-	if !w.knows(e.Type) {
-		w.counts.Count(telemetry.Skipped, 1)
+	if w.skips(e.Type) {
 		return nil, nil
 	}
 	c, cause := w.prepare(e)

@@ -2,17 +2,14 @@ package view
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
+	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/view/storage"
 )
 
 const defaultPage, maxPage = 100, 1000
-
-// ErrNotFound means that a model is deleted, or that its create has not arrived.
-var ErrNotFound = errors.New("model not found")
 
 // Model is what a reader sees.
 type Model[M any] struct {
@@ -26,13 +23,14 @@ type Model[M any] struct {
 	Data      M         `json:"data"`
 }
 
-// Get returns a model as of the newest write, or [ErrNotFound]. The engine need not be running.
+// Get returns a model as of the newest write, or [ratchet.ErrNotFound] if it is deleted or its create has
+// not arrived. The engine need not be running.
 func (v *View[M]) Get(ctx context.Context, id string) (Model[M], error) {
 	if v.err != nil {
 		return Model[M]{}, v.err
 	}
 	if checkID("model ID", id) != nil {
-		return Model[M]{}, ErrNotFound
+		return Model[M]{}, ratchet.ErrNotFound
 	}
 	records, err := loadIDs(ctx, v.store.Load, id)
 	if err != nil {
@@ -76,7 +74,7 @@ func (v *View[M]) read(record storage.Record) (Model[M], error) {
 
 func (v *View[M]) model(id string, version uint64, s *state) (Model[M], error) {
 	if !s.live() {
-		return Model[M]{}, ErrNotFound
+		return Model[M]{}, ratchet.ErrNotFound
 	}
 	m := Model[M]{ID: id, Version: version, CreatedAt: s.Created.Time, UpdatedAt: s.Newest.Time}
 	if err := v.schema.fill(&m.Data, s.fields); err != nil {

@@ -55,7 +55,7 @@ func setFields(e view.Event[fields]) (a account) {
 }
 
 func declare(engine *ratchet.Engine, config view.Config) *view.View[account] {
-	config.Name, config.Logger = "accounts", quiet
+	config.Name = "accounts"
 	v := view.New[account](engine, config)
 	view.OnCreate(v, "create", setFields)
 	view.OnUpdate(v, "update", setFields)
@@ -81,7 +81,7 @@ func describe(m *view.Model[account]) string {
 func get(t *testing.T, v *view.View[account], id string) string {
 	t.Helper()
 	m, err := v.Get(t.Context(), id)
-	if errors.Is(err, view.ErrNotFound) {
+	if errors.Is(err, ratchet.ErrNotFound) {
 		return describe(nil)
 	} else if err != nil {
 		return err.Error()
@@ -118,9 +118,7 @@ func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{Server: ratchettest.NewServer(t), t: t}
 	r.js = r.Connect()
-	var err error
-	r.stream, err = r.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "EVENTS", Subjects: []string{"events.>"}})
-	must(t, err)
+	r.stream = r.Stream("EVENTS", "events.>")
 	return r
 }
 

@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/ratchet/ratchet/internal/lossless"
 )
 
 // schema finds the fields of the model type M by their stored names.
@@ -41,7 +43,11 @@ func newSchema[M any]() (schema[M], error) {
 		case slices.ContainsFunc(s, func(m member) bool { return m.name == name }):
 			return nil, fmt.Errorf("%s has two fields named %q", model, name)
 		}
-		s = append(s, member{name, field.Index[0]})
+		m := member{name, field.Index[0]}
+		if err := lossless.Check(m.in(new(M)).valueType()); err != nil {
+			return nil, fmt.Errorf("%s.%s: %w", model, field.Name, err)
+		}
+		s = append(s, m)
 	}
 	return s, nil
 }

@@ -2,16 +2,12 @@ package view
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
+	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/intake"
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/retry"
-	"github.com/ratchet/ratchet/internal/telemetry"
 )
 
 // maxAckPending lets several instances fill their lanes.
@@ -29,28 +25,17 @@ type opened struct {
 	err error
 }
 
-func (v *View[M]) source() lane.Source {
-	return lane.Source{Stream: v.config.Stream, Consumer: v.ownName(), AckWait: v.ackWait(), Prepare: v.createConsumer, Route: v.route}
-}
-
-func (v *View[M]) ackWait() time.Duration { return max(v.engine.Config().Lease, time.Second) }
-
-func (v *View[M]) createConsumer(ctx context.Context) error {
-	_, err := v.engine.Env().JS.CreateOrUpdateConsumer(ctx, v.config.Stream, jetstream.ConsumerConfig{
-		Durable: v.ownName(), FilterSubjects: v.config.Subjects, DeliverPolicy: jetstream.DeliverAllPolicy,
-		AckPolicy: jetstream.AckExplicitPolicy, AckWait: v.ackWait(), MaxDeliver: -1, MaxAckPending: maxAckPending,
-	})
-	if err != nil {
-		return fmt.Errorf("stream %s: %w", v.config.Stream, err)
+func (v *View[M]) consumer() component.Consumer {
+	return component.Consumer{
+		Engine: v.engine, Stream: v.config.Stream, Name: v.ownName(), Subjects: v.config.Subjects,
+		AckWait: max(v.engine.Config().Lease, time.Second), MaxAckPending: maxAckPending,
 	}
-	return nil
 }
 
 func (v *View[M]) route(m *intake.Message) (key string, routed any) {
 	e := v.open(messageOf(m))
 	switch {
-	case !v.knows(e.Type):
-		v.counts.Count(telemetry.Skipped, 1)
+	case v.skips(e.Type):
 		return "", nil
 	case e.err != nil:
 		return letterKey + letterID(e.ModelID, messageOf(m)), e
@@ -89,16 +74,5 @@ func (v *View[M]) Rebuild(ctx context.Context) error {
 	if v.config.Stream == "" {
 		return fmt.Errorf("view %s has no stream: pass its events to Apply again", v.config.Name)
 	}
-	stream, err := v.engine.Env().JS.Stream(ctx, v.config.Stream)
-	if err != nil {
-		return fmt.Errorf("stream %s: %w", v.config.Stream, err)
-	}
-	// Deleting the consumer of an interest stream would also delete the events that it has yet to take.
-	if stream.CachedInfo().Config.Retention != jetstream.LimitsPolicy {
-		return fmt.Errorf("stream %s drops events once they are acknowledged, so there is nothing to rebuild from", v.config.Stream)
-	}
-	if err := stream.DeleteConsumer(ctx, v.ownName()); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
-		return fmt.Errorf("stream %s: %w", v.config.Stream, err)
-	}
-	return v.createConsumer(ctx)
+	return v.consumer().Rewind(ctx)
 }

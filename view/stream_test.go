@@ -78,7 +78,7 @@ func TestBadEventsBecomeDeadLetters(t *testing.T) {
 		start + `"version":-1,"body":{}}`:                                              "negative",
 		start + `"version":2,"createdAt":"secret","body":{}}`:                          "RFC 3339",
 		start + `"version":2}`:                                                         "no body",
-		start + `"version":2,"body":{"balance":"secret"}}`:                             "balance has a JSON string",
+		start + `"version":2,"body":{"balance":"secret"}}`:                             "field balance needs a whole",
 		start + `"version":2,"body":{"balance":-1}}`:                                   "balance is negative",
 		start + `"version":2,"body":{"name":"` + "\xff" + `"}}`:                        "UTF-8",
 		start + `"version":2,"body":{"name":"` + strings.Repeat("secret", 200) + `"}}`: "MaxModelBytes",

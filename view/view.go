@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ratchet/ratchet"
+	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/internal/telemetry"
 	"github.com/ratchet/ratchet/view/natskv"
@@ -25,12 +26,14 @@ const defaultMaxModelBytes = 1 << 20
 // Config describes a view.
 type Config struct {
 	// Name appears in logs, metrics and commands. Required: 1 to 64 letters, digits, '-' or '_'.
+	// The engine's entities, views and inboxes all need different names.
 	Name string
 
 	// Stream is the JetStream stream of the events. The view reads it from the start, through a durable consumer
 	// named view_{engine}_{view} that all instances share. Leave it empty to use only Apply.
 	Stream string
 	// Subjects narrows the stream to these subjects, which may have wildcards. Default: all of it.
+	// While one can match nothing in the stream, the view waits and the engine is not ready.
 	Subjects []string
 	// Envelope reads events that have another form than the JSON of [Event]. It must be pure. The text of its
 	// error becomes a dead letter's reason, so put no data in it. To skip a message, return an event of a type
@@ -47,8 +50,6 @@ type Config struct {
 	// OnConflict, if set, is told of each conflict, which is also logged and counted. It may be called from
 	// several goroutines, and again for a duplicate. A conflict is not seen if a newer event came between the two.
 	OnConflict func(Conflict)
-	// Logger defaults to the engine's, or to slog.Default.
-	Logger *slog.Logger
 }
 
 // View keeps the models of type M. Once declared, it is safe for concurrent use.
@@ -58,6 +59,8 @@ type View[M any] struct {
 	store    storage.Store
 	schema   schema[M]
 	handlers map[string]handler
+	creates  bool
+	unknown  unknownTypes
 	hook     Hook[M]
 	log      *slog.Logger
 	counts   *telemetry.Type
@@ -71,7 +74,7 @@ type View[M any] struct {
 // json tag, or else its name. Fields may be added and removed at any time.
 //
 // New does no I/O. A mistake in the declaration is returned by the engine's Run and by the view's methods.
-// The engine may be nil for a view that has a Store and no Stream, which then needs no NATS.
+// The engine may be nil for a view that has a Store and no Stream, which then needs no NATS and logs to slog.Default.
 func New[M any](engine *ratchet.Engine, config Config) *View[M] {
 	config.MaxModelBytes = cmp.Or(config.MaxModelBytes, defaultMaxModelBytes)
 	v := &View[M]{config: config, engine: (*core.Engine)(engine), store: config.Store, handlers: map[string]handler{}}
@@ -89,50 +92,37 @@ func New[M any](engine *ratchet.Engine, config Config) *View[M] {
 		if config.Store == nil || config.Stream != "" || config.Name == "" {
 			v.fail(errors.New("without an engine, a view needs a Name, a Store and no Stream"))
 		}
-		v.log, v.counts = cmp.Or(config.Logger, slog.Default()).With("view", config.Name), telemetry.New().Type(config.Name)
+		v.log, v.counts = slog.Default().With("view", config.Name), telemetry.New().Type(config.Name)
 		return v
 	}
-	v.log = cmp.Or(config.Logger, v.engine.Config().Logger).With("view", config.Name)
+	v.log = v.engine.Config().Logger.With("view", config.Name)
 	if v.store == nil {
 		v.store = natskv.New(v.engine.Env().JS, natskv.Config{Bucket: v.ownName(), Replicas: v.engine.Config().Replicas, ReplicasOf: config.Stream})
 	}
-	v.counts = v.engine.Declare(core.Type{Name: config.Name, Kind: "view", Lane: newWorker(v).lane, Explain: v.explain})
+	declared := core.Type{Name: config.Name, Kind: "view", Explain: v.explain}
+	if !component.Taken(v.engine, config.Name) {
+		declared.Lane = newWorker(v).lane
+	}
+	v.counts = v.engine.Declare(declared)
+	v.engine.Check(v.checkHandlers)
 	return v
 }
 
 // ownName names the view's consumer and its default bucket.
-func (v *View[M]) ownName() string { return "view_" + v.engine.Config().Name + "_" + v.config.Name }
+func (v *View[M]) ownName() string { return component.Name(v.engine, "view", v.config.Name) }
+
+// declaring panics once the engine runs.
+func (v *View[M]) declaring() {
+	if v.engine != nil {
+		v.engine.Declaring()
+	}
+}
 
 func (v *View[M]) fail(err error) {
 	err = fmt.Errorf("view %s: %w", v.config.Name, err)
 	v.err = errors.Join(v.err, err)
 	if v.engine != nil {
 		v.engine.Reject("%w", err)
-	}
-}
-
-// Stats counts what this instance has done with events since it started. Its metrics have the same figures.
-type Stats struct {
-	// Applied events changed a model that readers see, or deleted one.
-	Applied int64
-	// Waiting events were kept for a create that had not arrived. They are not counted again when it does.
-	Waiting int64
-	// Superseded events were duplicates, or older than what was stored.
-	Superseded int64
-	// Skipped events had a type without a handler.
-	Skipped int64
-	// Dead events became dead letters, or were rejected by Apply.
-	Dead int64
-	// Conflicts counts each [Conflict]. Its events are also counted above.
-	Conflicts int64
-}
-
-// Stats returns the counts so far.
-func (v *View[M]) Stats() Stats {
-	total := v.counts.Total
-	return Stats{
-		Applied: total(telemetry.Applied), Waiting: total(telemetry.Waiting), Superseded: total(telemetry.Superseded),
-		Skipped: total(telemetry.Skipped), Dead: total(telemetry.Dead), Conflicts: total(telemetry.Conflict),
 	}
 }
 

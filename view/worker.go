@@ -46,7 +46,7 @@ func newWorker[M any](v *View[M]) *worker[M] {
 	w := &worker[M]{View: v, health: v.engine.NewNeighbour(v.config.Name+" store", storeTimeout)}
 	w.lane = v.engine.NewLane(lane.Config{Name: v.config.Name, Handle: w.handle, Paused: w.health.Down})
 	if v.config.Stream != "" {
-		w.lane.Consume(v.source())
+		w.lane.Consume(v.consumer().Source(v.route))
 	}
 	return w
 }

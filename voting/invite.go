@@ -61,18 +61,18 @@ type inviter struct {
 // back to the poll under baseURL. Set the returned function as Options.OnResponse.
 func InviteGuests(e *ratchet.Engine, conn *nats.Conn, baseURL string) func(*ratchet.Builder, Response) error {
 	v := &inviter{bucketsOf(e), lfx.Auth{Conn: conn}, lfx.Invites{Conn: conn}, strings.TrimRight(baseURL, "/")}
-	add := inbox.New(e, inbox.Config[guest]{
+	guests := inbox.New(e, inbox.Config[guest]{
 		Name:        "invite",
 		ID:          guest.id,
 		Order:       func(g guest) (string, int64) { return g.VoteID, 0 },
 		Handle:      v.invite,
 		Concurrency: inviteConcurrency,
-	}).Sink()
+	})
 	return func(b *ratchet.Builder, r Response) error {
 		if !b.Created() || !r.needsInvite() {
 			return nil
 		}
-		return add(b, guest{r.ID, b.Incarnation()})
+		return guests.Send(b, guest{r.ID, b.Incarnation()})
 	}
 }
 

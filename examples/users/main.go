@@ -89,23 +89,34 @@ func tell(ctx context.Context, js jetstream.JetStream, users *view.View[User]) e
 	const row = "%-31s %-18s %s\n"
 	fmt.Printf(row, "EVENT", "ARRIVES", "A READER SEES")
 	for _, step := range story {
-		before := users.Stats()
 		event := fmt.Appendf(nil, `{"eventId":"e%d","type":%q,"modelId":"u1","version":%[1]d,"createdAt":"2025-03-01T12:00:0%[1]dZ","body":%[3]s}`,
 			step.version, step.eventType, step.body)
-		if _, err := js.Publish(ctx, "users.u1", event); err != nil {
+		if err := deliver(ctx, js, event); err != nil {
 			return err
-		}
-		for users.Stats() == before && ctx.Err() == nil {
-			time.Sleep(time.Millisecond)
 		}
 		seen := "no user"
 		if user, err := users.Get(ctx, "u1"); err == nil {
 			name, status := user.Data.PersonalData, user.Data.Status
 			seen = fmt.Sprintf("%s (v%d), %s (v%d)", name.Value().Name, name.Version(), status.Value().Name, status.Version())
-		} else if !errors.Is(err, view.ErrNotFound) {
+		} else if !errors.Is(err, ratchet.ErrNotFound) {
 			return err
 		}
 		fmt.Printf(row, fmt.Sprintf("v%d %s", step.version, step.eventType), step.remark, seen)
 	}
 	return nil
+}
+
+// deliver publishes an event and waits until the view has acknowledged it.
+func deliver(ctx context.Context, js jetstream.JetStream, event []byte) error {
+	stored, err := js.Publish(ctx, "users.u1", event)
+	if err != nil {
+		return err
+	}
+	for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		consumer, err := js.Consumer(ctx, "USERS", "view_example_users")
+		if err == nil && consumer.CachedInfo().AckFloor.Stream >= stored.Sequence {
+			break
+		}
+	}
+	return ctx.Err()
 }

@@ -54,6 +54,7 @@ type Engine struct {
 	extensions []any
 	follows    []string
 	mistakes   []error
+	checks     []func() error
 
 	started atomic.Pointer[time.Time]
 	stopped atomic.Bool
@@ -113,6 +114,9 @@ func (e *Engine) Declaring() {
 func (e *Engine) Reject(format string, args ...any) {
 	e.mistakes = append(e.mistakes, fmt.Errorf("ratchet: "+format, args...))
 }
+
+// Check has Run and Attach call check, for a mistake that shows only once everything is declared.
+func (e *Engine) Check(check func() error) { e.checks = append(e.checks, check) }
 
 // NewLane declares a lane, which Run runs.
 func (e *Engine) NewLane(config lane.Config) *lane.Lane {
@@ -210,9 +214,14 @@ func (e *Engine) check() error {
 	if len(e.mistakes) > 0 {
 		return errors.Join(e.mistakes...)
 	}
+	for _, check := range e.checks {
+		if err := check(); err != nil {
+			return fmt.Errorf("ratchet: %w", err)
+		}
+	}
 	for _, l := range e.lanes {
-		if !store.ValidName(l.Name) || e.Lane(l.Name) != l {
-			return fmt.Errorf("ratchet: the name %q is taken, or too long: rename the view or inbox", l.Name)
+		if e.Lane(l.Name) != l {
+			return fmt.Errorf("ratchet: the name %q is taken: rename the view or inbox", l.Name)
 		}
 	}
 	return nil

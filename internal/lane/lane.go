@@ -51,7 +51,7 @@ func (e Env) WhileConnected(ctx context.Context, limit time.Duration) (context.C
 
 // Config declares a lane.
 type Config struct {
-	// Name must satisfy store.ValidName.
+	// Name must be one subject token, and fit a consumer's name.
 	Name string
 	// Handle works on a batch, calls Done for each item, and returns after Commit. ctx outlives
 	// the start of a stop, and ends only when the time to drain is up.

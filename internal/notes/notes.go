@@ -47,6 +47,8 @@ type Note struct {
 	Subject string `json:"subject,omitempty"`
 	// Header is that message's header, if a replay needs it.
 	Header map[string][]string `json:"header,omitempty"`
+	// Preamble is how many bytes at the start of Body are the lane's own, and not the event's.
+	Preamble int `json:"preamble,omitempty"`
 	// Time is when the note was stored.
 	Time time.Time `json:"-"`
 	// Body is a dead letter's bytes. Put stores them; only Body reads them.

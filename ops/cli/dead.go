@@ -12,7 +12,7 @@ import (
 type deadCommands struct {
 	List    deadListCommand    `cmd:"" default:"withargs" help:"List dead letters: key, time and reason."`
 	Show    deadShowCommand    `cmd:"" help:"Show one dead letter, with its bytes."`
-	Replay  deadReplayCommand  `cmd:"" help:"Have the service try dead letters again. It never sends an overtaken revision."`
+	Replay  deadReplayCommand  `cmd:"" help:"Have the service try dead letters again. A synced record is built from what the source has now."`
 	Discard deadDiscardCommand `cmd:"" help:"Delete dead letters, with their bytes."`
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/ratchet/ratchet/ops"
 	"github.com/ratchet/ratchet/ops/internal/text"
@@ -43,7 +44,7 @@ func explanation(e ops.Explanation) (rows table) {
 		rows.row("Waits for", e.WaitsFor)
 	}
 	if note := e.Note; note != nil {
-		if e.State == ops.Dead || note.Reason != note.Cause {
+		if e.State == ops.Dead || !strings.HasSuffix(note.Reason, note.Cause) {
 			rows.row("Reason", note.Reason)
 		}
 		rows.row("Since", text.Time(note.Time))

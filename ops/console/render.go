@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/ops"
 	"github.com/ratchet/ratchet/ops/internal/text"
 )
@@ -77,7 +78,7 @@ func (c *Console) problem(w http.ResponseWriter, r *http.Request, err error) {
 		Title, Text string
 		Passing     bool // so the page keeps trying
 	}{"This cannot be read now", err.Error(), true}
-	if errors.Is(err, ops.ErrNotFound) {
+	if errors.Is(err, ratchet.ErrNotFound) {
 		status, problem.Title, problem.Passing = http.StatusNotFound, "Not found", false
 	}
 	c.render(w, r, status, "problem", problem.Title, problem)

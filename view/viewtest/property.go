@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -15,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/view"
 	"github.com/ratchet/ratchet/view/storage"
 )
@@ -40,7 +40,7 @@ func handle(e event) (m model) {
 }
 
 func newView(store storage.Store) *view.View[model] {
-	v := view.New[model](nil, view.Config{Name: "viewtest", Store: store, Logger: slog.New(slog.DiscardHandler)})
+	v := view.New[model](nil, view.Config{Name: "viewtest", Store: store})
 	view.OnCreate(v, "create", handle)
 	view.OnUpdate(v, "update", handle)
 	view.OnDelete(v, "delete")
@@ -158,7 +158,7 @@ type seen struct {
 
 func observe(ctx context.Context, v *view.View[model], id string) outcome {
 	m, err := v.Get(ctx, id)
-	if errors.Is(err, view.ErrNotFound) {
+	if errors.Is(err, ratchet.ErrNotFound) {
 		return outcome{}
 	}
 	o := outcome{Err: err, Live: true, CreatedAt: m.CreatedAt, UpdatedAt: m.UpdatedAt}
