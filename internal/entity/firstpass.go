@@ -82,5 +82,7 @@ func (s *Syncer) passWasClean(ctx context.Context, info *jetstream.ConsumerInfo)
 
 // passIsOver keeps the scan from doing the work of messages that are still to come. It is right at any time.
 func passIsOver(info *jetstream.ConsumerInfo, through uint64) bool {
-	return info.AckFloor.Stream >= through || info.NumAckPending == 0 && (info.NumPending == 0 || info.Delivered.Stream >= through)
+	// Redelivered events are not waited for: NATS 2.11 keeps one pending for good if its key is purged meanwhile.
+	return info.AckFloor.Stream >= through ||
+		info.NumAckPending <= info.NumRedelivered && (info.NumPending == 0 || info.Delivered.Stream >= through)
 }

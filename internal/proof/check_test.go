@@ -105,7 +105,14 @@ func (w *world) arrive(keys ...string) {
 // acknowledged reports whether the consumer has nothing left to deliver and nothing in flight.
 func (w *world) acknowledged() error {
 	info, err := w.consumer()
-	if err == nil && (info.NumPending > 0 || info.NumAckPending > 0) {
+	if err != nil {
+		return err
+	}
+	// On NATS 2.11, an event whose key is purged in flight stays pending and redelivered, though it is gone.
+	if w.purged.Load() && strings.HasPrefix(w.js.Conn().ConnectedServerVersion(), "2.11.") {
+		info.NumAckPending -= info.NumRedelivered
+	}
+	if info.NumPending > 0 || info.NumAckPending > 0 {
 		err = fmt.Errorf("%d events are undelivered and %d unacknowledged", info.NumPending, info.NumAckPending)
 	}
 	return err

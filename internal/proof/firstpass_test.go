@@ -83,6 +83,26 @@ func TestKeysSkippedInTheFirstPassAreFound(t *testing.T) {
 		pulls.Release()
 		w.drain()
 	})
+	// NATS 2.11 counts an event as unacknowledged for good if its key is purged before it is acknowledged.
+	t.Run("with an event in flight whose key is purged", func(t *testing.T) {
+		w := newWorld(t)
+		w.twoEditions(100, "")
+		proxy := w.server.Proxy()
+		pulls := proxy.Hold(ratchettest.Published("$JS.API.CONSUMER.MSG.NEXT." + sourceStream))
+		w.startBehind(proxy, withShortLease)
+		w.awaitCaught("it is about to pull", pulls)
+		consumer, err := w.js.Consumer(t.Context(), sourceStream, program)
+		w.must(err)
+		event, err := consumer.Next(jetstream.FetchMaxWait(time.Minute))
+		w.must(err)
+		w.must(event.DoubleAck(t.Context())) // the server tidies up only while nothing is acknowledged
+		event, err = consumer.Next(jetstream.FetchMaxWait(time.Minute))
+		w.must(err)
+		w.remove(strings.TrimPrefix(event.Subject(), revision("", nil).Subject), "PURGE")
+		w.disturbFirstPass(10)
+		pulls.Release()
+		w.drain()
+	})
 	t.Run("when large records reach its own byte limit", func(t *testing.T) {
 		w := newWorld(t)
 		w.putBooks(book{}, series("b", 24)...)

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,6 +43,7 @@ type world struct {
 	server *ratchettest.Server // where instances connect, unless they are told otherwise
 	js     jetstream.JetStream
 	log    logBuffer
+	purged atomic.Bool
 	// The directory's sink stands for its health. Its answers come from the catalogue.
 	index, access, directory *ratchettest.Sink
 
@@ -155,6 +157,7 @@ func (w *world) remove(key, operation string) {
 	tombstone := revision(key, nil)
 	tombstone.Header = nats.Header{"KV-Operation": {operation}}
 	if operation == "PURGE" {
+		w.purged.Store(true)
 		tombstone.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
 	}
 	w.write(tombstone)
