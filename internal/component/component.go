@@ -1,4 +1,5 @@
 // Package component holds what views and inboxes do in the same way: their names, consumers and dead letters' log.
+// Synced entities share its rule for who owns a consumer.
 package component
 
 import (

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/intake"
 	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/retry"
@@ -20,8 +21,6 @@ import (
 
 const (
 	maxAckPending = 32_000
-	// ownerKey in the consumer's metadata names the program. Another program that configures the consumer wipes it.
-	ownerKey = "ratchet.program"
 	// consumerLimit is generous because a consumer on a large stream is slow to create or describe.
 	consumerLimit = 2 * time.Minute
 )
@@ -112,7 +111,7 @@ func (s *Syncer) configure(config *jetstream.ConsumerConfig, filters []string) {
 	config.AckWait, config.BackOff, config.MaxDeliver, config.MaxAckPending = s.ackWait(), nil, -1, maxAckPending
 	config.MaxRequestBatch, config.MaxRequestExpires, config.MaxRequestMaxBytes = 0, 0, 0
 	config.HeadersOnly, config.InactiveThreshold = false, 0
-	config.Metadata = map[string]string{ownerKey: s.config.Name}
+	config.Metadata = map[string]string{component.OwnerKey: s.config.Name}
 }
 
 func (s *Syncer) consumerInfo(ctx context.Context) (*jetstream.ConsumerInfo, error) {
@@ -175,16 +174,17 @@ func (s *Syncer) createConsumer(ctx context.Context, source *jetstream.StreamInf
 }
 
 func (s *Syncer) adoptConsumer(ctx context.Context, info *jetstream.ConsumerInfo, filters []string) error {
+	if err := component.CheckOwner(info, s.config.Name); err != nil {
+		return err
+	}
 	config := info.Config
-	owner, added := config.Metadata[ownerKey], s.unfiltered(config)
+	owner, added := config.Metadata[component.OwnerKey], s.unfiltered(config)
 	// Only an instance that has a type may add its filter, since only that one knows to backfill it.
 	filters = slices.DeleteFunc(filters, func(filter string) bool {
 		return !slices.Contains(config.FilterSubjects, filter) && !slices.Contains(s.filters(s.kinds), filter)
 	})
 	var err error
 	switch {
-	case owner != "" && owner != s.config.Name:
-		return fmt.Errorf("consumer %s belongs to the program %q: choose another name", s.config.Consumer, owner)
 	case config.AckPolicy != jetstream.AckExplicitPolicy:
 		return fmt.Errorf("consumer %s does not use explicit acks: delete it, or choose another name", s.config.Consumer)
 	case owner == "":

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/time/rate"
 
+	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/store"
 )
@@ -189,7 +190,7 @@ func (s *Syncer) scanDue(ctx context.Context, request scan) (again time.Duration
 	} else if err != nil {
 		return 0, false, err
 	}
-	if _, err := s.named(request.Types); err != nil || info.Config.Metadata[ownerKey] != s.config.Name || len(s.unfiltered(info.Config)) > 0 {
+	if _, err := s.named(request.Types); err != nil || info.Config.Metadata[component.OwnerKey] != s.config.Name || len(s.unfiltered(info.Config)) > 0 {
 		return again, false, nil //nolint:nilerr // left for an instance that has these types
 	}
 	if request.Cause != CauseFirstPass {
