@@ -141,7 +141,7 @@ func drainPayments(r *rig, n int, sleeps bool) (jetstream.JetStream, *process, t
 	child := r.child("inbox", server.URL())
 	return js, child, until("the events", func() bool {
 		time.Sleep(100 * time.Millisecond)
-		_, err := js.Consumer(r.ctx, "PAYMENTS", "bench-payments-PAYMENTS")
+		_, err := js.Consumer(r.ctx, "PAYMENTS", "inbox_bench_payments_PAYMENTS")
 		return err == nil && paymentsAtRest(r, js, n, sleeps)
 	})
 }
