@@ -25,6 +25,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
+	"github.com/ratchet/ratchet/view/internal/rows"
 	"github.com/ratchet/ratchet/view/storage"
 )
 
@@ -61,33 +62,20 @@ func New(db *driver.Database, collection string) *Store {
 
 // Load implements [storage.Store].
 func (s *Store) Load(ctx context.Context, ids []string) ([]storage.Record, error) {
-	records := make([]storage.Record, len(ids))
 	if len(ids) == 0 {
-		return records, nil
-	}
-	position := make(map[string]int, len(ids))
-	for i, id := range ids {
-		records[i].ID, position[id] = id, i
+		return nil, nil
 	}
 	found, err := s.find(ctx, bson.M{"_id": bson.M{"$in": ids}}, len(ids))
 	if err != nil {
 		return nil, err
 	}
-	for _, record := range found {
-		if i, ok := position[record.ID]; ok { // a collation that ignores case also finds other IDs
-			records[i] = record
-		}
-	}
-	return records, nil
+	return rows.InOrder(ids, found), nil
 }
 
 // List implements [storage.Store]. Models come in the byte order of their IDs.
 func (s *Store) List(ctx context.Context, cursor string, limit int) ([]storage.Record, string, error) {
 	records, err := s.find(ctx, bson.M{"_id": bson.M{"$gt": cursor}, "data": bson.M{"$exists": true}}, limit)
-	if err != nil || len(records) < limit {
-		return records, "", err
-	}
-	return records, records[len(records)-1].ID, nil
+	return records, rows.Next(records, limit), err
 }
 
 func (s *Store) find(ctx context.Context, filter bson.M, limit int) ([]storage.Record, error) {

@@ -21,6 +21,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/ratchet/ratchet/view/internal/rows"
 	"github.com/ratchet/ratchet/view/storage"
 )
 
@@ -58,32 +59,22 @@ func New(pool *pgxpool.Pool, table string) *Store {
 
 // Load implements [storage.Store].
 func (s *Store) Load(ctx context.Context, ids []string) ([]storage.Record, error) {
-	records := make([]storage.Record, len(ids))
 	keys := make([]string, len(ids))
-	position := make(map[string]int, len(ids))
 	for i, id := range ids {
-		records[i].ID, keys[i], position[id] = id, encodeID(id), i
+		keys[i] = encodeID(id)
 	}
 	found, err := query(ctx, s, scanRecord, selectSQL+s.table+` WHERE id = ANY($1)`, keys)
 	if err != nil {
 		return nil, err
 	}
-	for _, record := range found {
-		if i, ok := position[record.ID]; ok { // a collation that ignores case also finds other IDs
-			records[i] = record
-		}
-	}
-	return records, nil
+	return rows.InOrder(ids, found), nil
 }
 
 // List implements [storage.Store]. Models come in the byte order of their stored IDs.
 func (s *Store) List(ctx context.Context, cursor string, limit int) ([]storage.Record, string, error) {
 	records, err := query(ctx, s, scanRecord,
 		selectSQL+s.table+` WHERE id > $1 AND data IS NOT NULL ORDER BY id LIMIT $2`, encodeID(cursor), limit)
-	if err != nil || len(records) < limit {
-		return records, "", err
-	}
-	return records, records[len(records)-1].ID, nil
+	return records, rows.Next(records, limit), err
 }
 
 func scanRecord(row pgx.CollectableRow) (r storage.Record, err error) {
