@@ -49,7 +49,9 @@ func TestProgramsWithSimilarNamesEachGetEveryEvent(t *testing.T) {
 	server := newServer(t)
 	server.Stream("EV", "ev")
 	var handled atomic.Int32
-	for name, box := range map[string]string{"shop": "eu_orders", "shop_eu": "orders", "bar": "eu-orders", "bar-eu": "orders"} {
+	for name, box := range map[string]string{
+		"shop": "eu_orders", "shop_eu": "orders", "bar": "eu-orders", "bar-eu": "orders", strings.Repeat("_", 64): strings.Repeat("x", 64),
+	} {
 		engine, cfg := program(t, server, name, ""), plain[order](box)
 		cfg.Handle = func(context.Context, *inbox.Run, order) error { handled.Add(1); return nil }
 		inbox.New(engine, cfg).Consume("EV")
@@ -57,7 +59,7 @@ func TestProgramsWithSimilarNamesEachGetEveryEvent(t *testing.T) {
 	}
 	_, err := server.Connect().Publish(t.Context(), "ev", []byte(`{"id":"o"}`))
 	must(t, err)
-	ratchettest.Until(t, "each program has the event", func() bool { return handled.Load() == 4 })
+	ratchettest.Until(t, "each program has the event", func() bool { return handled.Load() == 5 })
 }
 
 func TestEachMistakeGivesOneError(t *testing.T) {

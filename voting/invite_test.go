@@ -141,7 +141,7 @@ func TestWhoIsInvited(t *testing.T) {
 	p.spared("done", "known", "pending", "blank", "late")
 	p.spared("", "old", "member", "removed", "nomail")
 	p.spared("dead", "refused")
-	p.logged("dead letter", "event_id=refused", "invalid_request")
+	p.logged("dead letter", "key=invite:refused", "invalid_request")
 	if sends := p.Send.Requests(); sends != 3 {
 		t.Errorf("there were %d sends, want 3", sends)
 	}
