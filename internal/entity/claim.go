@@ -78,6 +78,9 @@ func (b *batch) claim(ctx context.Context, works []*work, blind bool) ([]*work, 
 		checking.Go(func() error { return b.checkParents(ctx, unchecked) })
 	}
 	seqs, err := b.Ticket.Put(ctx, writes...)
+	if err == nil && !b.env.State.ChecksOtherKeys() {
+		err = b.lookAgain(ctx, edges, seqs[len(works):])
+	}
 	if err = cmp.Or(checking.Wait(), err); err != nil {
 		for i, w := range works {
 			w.inDoubt = w.inDoubt || seqs[i] == 0
@@ -104,6 +107,28 @@ func (b *batch) claim(ctx context.Context, works []*work, blind bool) ([]*work, 
 		retry.Sleep(ctx, time.Duration(lost)*time.Millisecond) // a cluster refuses writes that overlap on one key
 	}
 	return inStage(works, planned), nil
+}
+
+// lookAgain is the second look for a server that may have ignored an edge's condition. It reads the shares
+// now that the edges are stored, and zeroes the sequence of each edge whose parent has changed.
+func (b *batch) lookAgain(ctx context.Context, edges []*edge, seqs []uint64) error {
+	var keys []string
+	position := map[need]int{}
+	for _, e := range edges {
+		if _, listed := position[e.need]; e.parent != nil && !listed {
+			position[e.need], keys = len(keys), append(keys, shareKey(e.need))
+		}
+	}
+	shares, err := b.env.State.GetFresh(ctx, keys...)
+	if err != nil {
+		return err
+	}
+	for i, e := range edges {
+		if e.parent != nil && shares[position[e.need]].Seq != e.parent.seq {
+			seqs[i] = 0
+		}
+	}
+	return nil
 }
 
 // countConflicts postpones the works that keep losing, and returns the longest losing streak.

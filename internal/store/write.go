@@ -24,12 +24,17 @@ type Write struct {
 	Key  string
 	Data []byte
 	// If makes the write conditional: it happens only while the last entry of key If is at Seq, 0 meaning none.
-	// With If equal to Key it is a compare-and-set.
+	// With If equal to Key it is a compare-and-set. For any other key, see ChecksOtherKeys.
 	If  string
 	Seq uint64
 	// TTL has the server remove the entry, if set. NATS 2.11.5 sometimes fails to, so use it only to save space.
 	TTL time.Duration
 }
+
+// ChecksOtherKeys reports whether a condition on another key than the written one is sure to be checked.
+// NATS 2.11.5 overlooks it when its two headers come in a certain order, and nats.go writes them in any.
+// Which version mended that is not known here, so all before 2.15 are distrusted.
+func (s *Stream) ChecksOtherKeys() bool { return s.multi.Load() }
 
 // Put makes the writes in order and returns their sequences, with 0 for each whose condition failed.
 // After an error, any of those with 0 may or may not have happened.
