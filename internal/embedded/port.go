@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"time"
 )
 
 // Ports come from below the kernel's ephemeral range, so that no outgoing connection takes the port of a
@@ -33,6 +34,18 @@ func freePort() (int, error) {
 		}
 	}
 	return 0, errors.New("no free port on loopback")
+}
+
+// awaitFree allows for a child process that is being started: until it execs, it holds a copy of every socket,
+// even of one that checkFree has just closed.
+func awaitFree(port int) (err error) {
+	for range 25 {
+		if err = checkFree(port); err == nil {
+			return nil
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return err
 }
 
 func checkFree(port int) error {

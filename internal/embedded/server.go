@@ -72,7 +72,7 @@ func (s *Server) Start() error {
 	if s.stop != nil {
 		return nil
 	}
-	if err := checkFree(s.opts.Port); err != nil {
+	if err := awaitFree(s.opts.Port); err != nil {
 		return fmt.Errorf("start NATS: %w", err)
 	}
 	config, err := s.writeConfig()
