@@ -101,7 +101,7 @@ func (b *batch) release(ctx context.Context, tasks []*task, change *noteChanges)
 			change.remove = append(change.remove, b.staleNotes(t)...)
 			if t.waiting != nil {
 				change.put = append(change.put, *t.waiting)
-				b.env.Log.Warn("event will be tried again", "inbox", b.name, "event_id", t.waiting.ID, "reason", t.Problem)
+				b.env.Log.Warn("event will be tried again", "key", b.name+":"+t.waiting.ID, "reason", t.Problem)
 			}
 		}
 		b.follow(ctx, t, time.UnixMicro(before[i].Added))

@@ -5,6 +5,7 @@ import (
 	"unicode"
 
 	"github.com/ratchet/ratchet"
+	"github.com/ratchet/ratchet/internal/store"
 )
 
 const (
@@ -29,10 +30,11 @@ func CheckOwnID(b *ratchet.Builder, field, id string) error {
 	return CheckID(field, id)
 }
 
+var idBytes = store.ByteSet("._=-")
+
 func validID(id string) bool {
 	for _, c := range []byte(id) {
-		letter := c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z'
-		if !letter && (c < '0' || c > '9') && c != '.' && c != '_' && c != '=' && c != '-' {
+		if !idBytes[c] {
 			return false
 		}
 	}

@@ -43,7 +43,7 @@ func (s *Syncer) handle(ctx context.Context, items *lane.Batch) {
 		b.works[i], w.item = w, item
 		if w.kind, w.id = s.Route(item.Key); w.kind == nil {
 			b.postpone(w)
-		} else if w.kind.Sharing != nil {
+		} else if w.isParent() {
 			s.planning.Store(item.Key, make(chan struct{}))
 		}
 	}
@@ -104,6 +104,10 @@ func (b *batch) round(ctx context.Context, works []*work) (err error) {
 	}
 	if err := b.take(ctx, found); err != nil {
 		return err
+	}
+	if b.rounds == 1 && slices.ContainsFunc(works, (*work).isParent) {
+		// The others may be their children, whose builds would only be thrown away in this round.
+		works = slices.DeleteFunc(works, func(w *work) bool { return !w.isParent() })
 	}
 	won, err := b.planAndClaim(ctx, works, false)
 	if err != nil {
@@ -208,7 +212,7 @@ func (b *batch) hand(w *work, how ending) {
 }
 
 func (b *batch) leaveRounds(w *work) {
-	if w.stage = handed; w.kind != nil && w.kind.Sharing != nil {
+	if w.stage = handed; w.isParent() {
 		if planning, ok := b.planning.LoadAndDelete(w.item.Key); ok {
 			close(planning.(chan struct{})) //nolint:forcetypeassert // handle stores nothing else
 		}

@@ -54,7 +54,7 @@ func (p *planner) decide(ctx context.Context, w *work) error {
 		return err
 	}
 	p.follow(ctx, w, good, b, err)
-	if w.kind.Sharing != nil {
+	if w.isParent() {
 		w.planShare(good)
 	}
 	return nil

@@ -117,10 +117,11 @@ func (w *work) doubtsMarker() bool {
 	return w.prior.Sent != 0 && (w.unfinished() || w.marker == "" || w.prior.Live != (w.marker == markerLive))
 }
 
-func decodeState(entry store.Entry) (current state, err error) {
+func decodeState(entry store.Entry) (state, error) {
 	if entry.Seq == 0 {
-		return current, nil
+		return state{}, nil
 	}
+	var current state
 	if err := json.Unmarshal(entry.Data, &current); err != nil {
 		return current, fmt.Errorf("the stored state %s is unreadable: %w", entry.Key, err)
 	}

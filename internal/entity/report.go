@@ -3,6 +3,7 @@ package entity
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -65,7 +66,7 @@ func (b *batch) logProcessing(ctx context.Context, w *work) {
 		text = w.kind.texts.removal
 	}
 	if w.sending || w.next.Seen != w.prior.Seen {
-		b.log.LogAttrs(ctx, slog.LevelInfo, text, slog.String("key", w.item.Key))
+		b.logEach(ctx, time.Now(), text, slog.String("key", w.item.Key))
 	}
 	for _, warning := range w.warnings {
 		b.log.WarnContext(ctx, warning.text, append([]any{"key", w.item.Key}, warning.args...)...)
@@ -108,11 +109,11 @@ func (b *batch) report(ctx context.Context, w *work, now time.Time) {
 		counts.Count(telemetry.Superseded, min(deliveries, 1))
 	}
 	if len(w.sends) > 0 {
-		b.reportSends(ctx, w)
+		b.reportSends(ctx, w, now)
 	}
 }
 
-func (b *batch) reportSends(ctx context.Context, w *work) {
+func (b *batch) reportSends(ctx context.Context, w *work, now time.Time) {
 	defer w.span.End()
 	if w.err != nil {
 		w.span.SetStatus(codes.Error, w.err.Error())
@@ -123,7 +124,17 @@ func (b *batch) reportSends(ctx context.Context, w *work) {
 			w.sends[i].sink.neighbour.Proven.Store(key)
 		}
 	}
+	b.logEach(ctx, now, w.kind.texts.sentText(w), slog.String(w.kind.texts.idField, w.id))
+}
+
+// logSite stands for the source line of logEach's lines. Finding it anew costs as much as writing the line.
+var logSite, _, _, _ = runtime.Caller(0)
+
+// logEach logs one of the lines that every record gets.
+func (b *batch) logEach(ctx context.Context, now time.Time, text string, attr slog.Attr) {
 	if b.log.Enabled(ctx, slog.LevelInfo) {
-		b.log.LogAttrs(ctx, slog.LevelInfo, w.kind.texts.sentText(w), slog.String(w.kind.texts.idField, w.id))
+		record := slog.NewRecord(now, slog.LevelInfo, text, logSite)
+		record.AddAttrs(attr)
+		_ = b.log.Handler().Handle(ctx, record) // as slog.Logger does
 	}
 }

@@ -23,6 +23,7 @@ import (
 
 const (
 	laneName  = "sync"
+	batchSize = 500
 	maxID     = 1000
 	cacheSize = 30_000
 	searchFor = 30 * time.Second
@@ -135,7 +136,7 @@ func (s *Syncer) declareLane() {
 		s.engine.Reject("Config.Markers must not be the source bucket")
 	}
 	s.lane = s.engine.NewLane(lane.Config{
-		Name: laneName, Handle: s.handle, Abandon: s.abandon, Paused: s.paused, Search: s.search,
+		Name: laneName, MaxBatch: batchSize, Handle: s.handle, Abandon: s.abandon, Paused: s.paused, Search: s.search,
 		Tasks: map[string]lane.Task{wakeTask: s.wake, probeTask: s.probe, resyncTask: s.resync},
 	})
 	s.declareConsumer()

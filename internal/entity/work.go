@@ -89,6 +89,8 @@ const (
 	postponed
 )
 
+func (w *work) isParent() bool { return w.kind != nil && w.kind.Sharing != nil }
+
 func (w *work) asked(why lane.Why) bool {
 	return slices.ContainsFunc(w.item.Asks, func(ask lane.Ask) bool { return ask.Why == why })
 }

@@ -9,7 +9,7 @@ import (
 const (
 	// planners is how many batches of a class may be in their CPU-bound start. What arrives
 	// meanwhile becomes the next batch, so batches grow with load and a lone event never waits.
-	planners = 2
+	planners = 4
 	// probeEvery paces a paused lane, and searchEvery one that is within its Config.Search.
 	probeEvery  = 500 * time.Millisecond
 	searchEvery = 30 * time.Millisecond

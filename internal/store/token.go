@@ -72,6 +72,14 @@ func ValidKey(key string) bool {
 // ValidName reports whether name can be part of a stream's, a consumer's and a subject's name as it is.
 func ValidName(name string) bool { return len(name) <= 64 && name != "=" && Token(name) == name }
 
-func isPlain(c byte) bool {
-	return 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || 'A' <= c && c <= 'Z' || c == '-' || c == '_'
+var plainBytes = ByteSet("-_")
+
+func isPlain(c byte) bool { return plainBytes[c] }
+
+// ByteSet returns the set of ASCII letters, digits and extra. On random IDs a table is far faster than comparisons.
+func ByteSet(extra string) (set [256]bool) {
+	for _, c := range []byte("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789" + extra) {
+		set[c] = true
+	}
+	return set
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -41,8 +42,10 @@ func (s *Stream) ChecksOtherKeys() bool { return s.multi.Load() }
 func (s *Stream) Put(ctx context.Context, writes ...Write) ([]uint64, error) {
 	seqs := make([]uint64, len(writes))
 	header, expected := nats.Header{}, []string{""}
-	return seqs, s.failed("write", s.wire.All(ctx, wire.Requests{
-		Count: len(writes), Window: streamWindow,
+	// In a cluster, the refusal of a conditional write overtakes the acks of earlier ones.
+	inOrder := !slices.ContainsFunc(writes, func(w Write) bool { return w.If != "" })
+	err := s.wire.All(ctx, wire.Requests{
+		Count: len(writes), Window: streamWindow, InOrder: inOrder,
 		Request: func(i int, m *nats.Msg) {
 			w := &writes[i]
 			clear(header)
@@ -75,7 +78,11 @@ func (s *Stream) Put(ctx context.Context, writes ...Write) ([]uint64, error) {
 			}
 			return false, nil
 		},
-	}))
+	})
+	if err != nil && inOrder {
+		clear(seqs)
+	}
+	return seqs, s.failed("write", err)
 }
 
 // Delete removes entries by sequence and returns how many were still there.

@@ -16,6 +16,9 @@ type Requests struct {
 	Count int
 	// Window is how many may be unanswered at once.
 	Window int
+	// InOrder says that each request gets one reply, in the order of the requests. They then share a reply
+	// subject, which the server routes from its cache. If All fails, replies may have been given to the wrong request.
+	InOrder bool
 	// Request fills in request i. The message is reused.
 	Request func(i int, m *nats.Msg)
 	// Reply takes a reply to request i and reports whether more will follow. It never runs after All returns.
@@ -45,7 +48,11 @@ func (c *Client) All(ctx context.Context, r Requests) error {
 		}
 		for ; sent < min(r.Count, answered+r.Window); sent++ {
 			r.Request(sent, &request)
-			if err := route.Send(sent, &request); err != nil {
+			n := sent
+			if r.InOrder {
+				n = 0
+			}
+			if err := route.Send(n, &request); err != nil {
 				return err
 			}
 		}
@@ -78,6 +85,9 @@ type gathering struct {
 func (g *gathering) take(i int, reply *nats.Msg) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.InOrder {
+		i = g.answered
+	}
 	if g.ended || g.err != nil || i < 0 || i >= g.Count || g.finished[i] {
 		return
 	}
