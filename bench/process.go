@@ -48,7 +48,13 @@ func (r *rig) spawn(path string, env []string, args ...string) *process {
 	cmd.Env, cmd.Stdout, cmd.Stderr = env, output, os.Stderr
 	check(cmd.Start())
 	check(output.Close())
-	p := &process{cmd: cmd, wait: sync.OnceFunc(func() { _ = cmd.Wait() })} // how it exits is not measured
+	p := &process{cmd: cmd, wait: sync.OnceFunc(func() {
+		const panicked = 2
+		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() == panicked {
+			panic(path + " failed")
+		}
+	})}
+	go p.wait()
 	r.onClose(p.stop)
 	return p
 }

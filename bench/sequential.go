@@ -32,6 +32,7 @@ func runSequential(ctx context.Context, args []string) {
 	s := &oneAtATime{conn, must(js.KeyValue(ctx, markersBucket)), map[string]json.RawMessage{}, slog.New(slog.NewJSONHandler(os.Stdout, nil))}
 	consumer := must(js.CreateOrUpdateConsumer(ctx, "KV_"+sourceBucket, jetstream.ConsumerConfig{
 		Durable: consumerName, DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: 1000,
+		FilterSubject: "$KV." + sourceBucket + ".>",
 	}))
 	consuming := must(consumer.Consume(func(m jetstream.Msg) {
 		s.handle(context.WithoutCancel(ctx), m)

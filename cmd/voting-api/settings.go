@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 	"text/tabwriter"
 
 	"github.com/caarlos0/env/v11"
@@ -118,12 +119,15 @@ func (l *logLevel) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// maxName is checked apart from the patterns: a counted repeat takes milliseconds to compile at each start.
+const maxName = 200
+
 type consumerName string
 
-var consumerPattern = regexp.MustCompile(`^[^\s\pC.*>/\\]{1,200}$`)
+var consumerPattern = regexp.MustCompile(`^[^\s\pC.*>/\\]+$`)
 
 func (n *consumerName) UnmarshalText(text []byte) error {
-	if !consumerPattern.Match(text) {
+	if !consumerPattern.Match(text) || utf8.RuneCount(text) > maxName {
 		return errors.New(`it needs a name of up to 200 characters, without white space or . * > / \`)
 	}
 	*n = consumerName(text)
@@ -133,11 +137,11 @@ func (n *consumerName) UnmarshalText(text []byte) error {
 // bucketName is read from the name of the bucket's stream.
 type bucketName string
 
-var streamPattern = regexp.MustCompile(`^KV_([\w-]{1,200})$`)
+var streamPattern = regexp.MustCompile(`^KV_([\w-]+)$`)
 
 func (n *bucketName) UnmarshalText(text []byte) error {
 	match := streamPattern.FindSubmatch(text)
-	if match == nil {
+	if match == nil || len(match[1]) > maxName {
 		return errors.New("it needs KV_ and then a bucket's name, as in KV_v1-objects")
 	}
 	*n = bucketName(match[1])
