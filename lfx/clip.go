@@ -12,6 +12,21 @@ import (
 // maxString stays clear of 32,766 bytes, past which OpenSearch refuses the whole document.
 const maxString = 32000
 
+// mayNeedClipping reports whether a message has a stretch without a closing quote that could be too long a string.
+func mayNeedClipping(message []byte) bool {
+	for len(message) > maxString {
+		end := bytes.LastIndexByte(message[:maxString], '"')
+		for end > 0 && message[end-1] == '\\' {
+			end = bytes.LastIndexByte(message[:end], '"')
+		}
+		if end <= 0 {
+			return true
+		}
+		message = message[end:]
+	}
+	return false
+}
+
 // clipStrings rewrites a message with no string over maxString, and names the
 // fields it clipped. Working on the JSON covers every field of every type.
 func clipStrings(message []byte) ([]byte, []string, error) {

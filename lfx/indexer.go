@@ -106,7 +106,7 @@ func send(b *ratchet.Builder, to *ratchet.Sink, subject string, message any) err
 // encode does not escape HTML, which could make a message six times the size of its record.
 func encode(message any) (data []byte, clipped []string, err error) {
 	data, err = json.MarshalWithOption(message, json.DisableHTMLEscape(), json.DisableNormalizeUTF8())
-	if err != nil || len(data) <= maxString {
+	if err != nil || !mayNeedClipping(data) {
 		return data, nil, err
 	}
 	return clipStrings(data)

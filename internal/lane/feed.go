@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -51,7 +52,9 @@ type feed struct {
 	held         map[*receipt]int
 	items, bytes int
 	freed        chan struct{}
-	closed       bool
+	// largest is about the size of the largest recent message, or 0 before the first.
+	largest int
+	closed  bool
 	// latest is the last delivery, if the consumer had more after it.
 	latest *intake.Message
 }
@@ -100,6 +103,7 @@ func (l *Lane) takeMessage(f *feed, r *receipt) {
 	if f.latest = r.message; r.message.Pending == 0 {
 		f.latest = nil
 	}
+	f.largest = max(f.largest-f.largest>>8, len(r.message.Data), 1)
 	if f.hold(r, 1) {
 		item := l.queue.add(key, urgent, r)
 		item.Deliveries = append(item.Deliveries, Delivery{r.message, routed})
@@ -207,6 +211,11 @@ func (l *Lane) room(f *feed) (count, bytes int) {
 	}
 	if count <= 0 || count < (l.MaxBatch+3)/4 && !paused && f.items > 0 || f.bytes >= maxHeldBytes {
 		return 0, 0
+	}
+	if f.Route != nil {
+		// Stay clear of the byte limit: reaching it in a first pass skips a key, which then waits for the scan.
+		size := cmp.Or(f.largest, l.maxPayload())
+		count = min(count, max(bytes/(size+size/4+1024), 1))
 	}
 	return count, bytes
 }
