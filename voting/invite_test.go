@@ -156,11 +156,11 @@ func TestEachTryChecksTheConditionsAgain(t *testing.T) {
 	p.guest("late", "ending", "")
 	for _, id := range []string{"stays", "joined", "removed", "marked", "known", "deleted", "mended"} {
 		p.guest(id, "p", "")
-		p.logged("event_id="+id, "email_dispatch_failed")
+		p.logged("key=invite:"+id, "email_dispatch_failed")
 	}
-	p.logged("event_id=late", "email_dispatch_failed")
+	p.logged("key=invite:late", "email_dispatch_failed")
 	p.List.Fail() // holds every try back before its checks
-	p.logged("event_id=late", "could not list")
+	p.logged("key=invite:late", "could not list")
 	p.poll("ending", `"status":"ended",`)
 	p.guest("joined", "p", `"username":"j",`)
 	p.guest("removed", "p", `"voter_removed":true,`)
@@ -174,7 +174,7 @@ func TestEachTryChecksTheConditionsAgain(t *testing.T) {
 
 	p.invitedOnce("stays")
 	p.spared("done", "late", "joined", "removed", "marked", "known")
-	p.logged("event_id=mended", "malformed")
+	p.logged("key=invite:mended", "malformed")
 	p.guest("mended", "p", "")
 	p.invitedOnce("mended")
 	p.job("deleted", "done")
@@ -221,7 +221,7 @@ func TestACrashDuringASendMailsNobodyTwice(t *testing.T) {
 	must(t, p.Source.Delete(t.Context(), "itx-poll-vote.gone"))
 	must(t, p.Send.Up())
 	p.launch(lfx.ITXConfig{})
-	p.logged("event_id=g ", "could not list")
+	p.logged("key=invite:g ", "could not list")
 	must(t, p.List.Up())
 	p.invitedOnce("g")
 	p.invitedOnce("gone") // so a restore would not mail again
@@ -242,12 +242,12 @@ func TestAnAcceptanceWaitsForITX(t *testing.T) {
 		must(t, p.js.Conn().Publish(lfx.SubjectInviteAccepted, []byte(event)))
 		p.logged("dead letter", reason)
 	}
-	p.logged("event_id=i1.", "set ITX_BASE_URL")
+	p.logged("key=invite_accepted:i1.", "set ITX_BASE_URL")
 	kill()
 
 	itx.Answer(http.StatusServiceUnavailable)
 	p.launch(itx.Config())
-	p.logged("event_id=i1.", "status 503")
+	p.logged("key=invite_accepted:i1.", "status 503")
 	itx.Revoke(time.Hour)
 	itx.Answer(http.StatusOK)
 	ratchettest.Until(t, "ITX is told", func() bool { return len(itx.Accepted()) > 0 })
