@@ -96,14 +96,14 @@ func latency(*rig) (figures []figure) {
 		figures = append(figures, within(func(r *rig) (medians []figure) {
 			p := r.platform(2 * time.Millisecond)
 			p.fill(start, 1, typical)
-			for edition, what := range []string{"new record", "update"} {
+			for edition, what := range []string{"a new record", "an update"} {
 				waits := make([]time.Duration, scaled(80))
 				for n := range waits {
 					waits[n] = p.toIndex(uuid(2, n), func() { p.put(election{size: 1000, edition: edition}.response(n, 0)) })
 					time.Sleep(20 * time.Millisecond) // light load
 				}
 				slices.Sort(waits)
-				medians = append(medians, figure{[]string{"ratchet", "baseline"}[i] + ", median for a " + what, milliseconds(waits[len(waits)/2]), "ms"})
+				medians = append(medians, figure{[]string{"ratchet", "baseline"}[i] + ", median for " + what, milliseconds(waits[len(waits)/2]), "ms"})
 			}
 			return medians
 		})...)
@@ -126,7 +126,7 @@ func slowNeighbours(*rig) (figures []figure) {
 				return votingAPI(p)
 			}, n, typical)
 			return []figure{
-				{fmt.Sprintf("%d instances, sinks that sleep 1 ms a message", instances), rate, "/s"},
+				{fmt.Sprintf("sinks that sleep 1 ms a message, instances: %d", instances), rate, "/s"},
 				{"  messages to fga-sync for each record", float64(p.access.Load()) / float64(n), ""},
 			}
 		})...)

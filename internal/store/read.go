@@ -41,7 +41,8 @@ func (s *Stream) Get(ctx context.Context, keys ...string) ([]Entry, error) {
 	if !s.direct.Load() {
 		return s.fromLeader(ctx, lastOf(keys))
 	}
-	if s.multi.Load() && len(keys) > 1 {
+	// An older server answers a multi-get by scanning every block between the oldest and newest key asked for.
+	if s.recent.Load() && len(keys) > 1 {
 		if entries, err := s.multiGet(ctx, keys); !errors.Is(err, errPartial) {
 			return entries, s.failed("read", err)
 		}

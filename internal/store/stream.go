@@ -33,7 +33,9 @@ type Stream struct {
 	// own streams have no mirrors, which could answer a direct get with old data.
 	own bool
 
-	direct, multi, replicated atomic.Bool
+	direct, replicated atomic.Bool
+	// recent says that the server is 2.15 or later.
+	recent atomic.Bool
 }
 
 // Own returns one of the engine's streams. It does no I/O.
@@ -84,10 +86,9 @@ func (s *Stream) Open(ctx context.Context) (*jetstream.StreamInfo, error) {
 func (s *Stream) learn(config jetstream.StreamConfig) {
 	s.direct.Store(config.AllowDirect)
 	s.replicated.Store(config.Replicas > 1)
-	// An older server answers a multi-get by scanning every block between the oldest and newest key asked for.
 	var major, minor int
 	_, _ = fmt.Sscanf(s.js.Conn().ConnectedServerVersion(), "%d.%d", &major, &minor) // unknown counts as old
-	s.multi.Store(major > 2 || minor >= 15)
+	s.recent.Store(major > 2 || minor >= 15)
 }
 
 func (s *Stream) failed(verb string, err error) error { return Failed(verb, s.name, err) }

@@ -35,7 +35,7 @@ type Write struct {
 // ChecksOtherKeys reports whether a condition on another key than the written one is sure to be checked.
 // NATS 2.11.5 overlooks it when its two headers come in a certain order, and nats.go writes them in any.
 // Which version mended that is not known here, so all before 2.15 are distrusted.
-func (s *Stream) ChecksOtherKeys() bool { return s.multi.Load() }
+func (s *Stream) ChecksOtherKeys() bool { return s.recent.Load() }
 
 // Put makes the writes in order and returns their sequences, with 0 for each whose condition failed.
 // After an error, any of those with 0 may or may not have happened.
