@@ -128,9 +128,12 @@ func (w *worker) create(ctx context.Context, events []*event) error {
 	var created []*event
 	for i, e := range events {
 		if seqs[i] != 0 {
-			created = append(created, e)
+			stored := *e // e itself is written again if a later part fails
+			stored.seq = seqs[i]
+			created = append(created, &stored)
 		}
 	}
+	w.recent.keep(created)
 	w.counts.Count(telemetry.Skipped, len(events)-len(created))
 	if err := w.queueUp(ctx, created); err != nil {
 		return err

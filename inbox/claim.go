@@ -142,7 +142,7 @@ func (b *batch) claim(ctx context.Context, tasks []*task) error {
 	var events []event
 	var taken []bool
 	if err := b.lane.Persist(ctx, func() (err error) {
-		if events, err = b.read(ctx, keys...); err != nil {
+		if events, err = b.readToClaim(ctx, keys); err != nil {
 			return err
 		}
 		claims := make([]lane.Claim, len(events))

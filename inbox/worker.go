@@ -46,6 +46,7 @@ type worker struct {
 	slots, memory *semaphore.Weighted
 	pace          *rate.Limiter
 	adds          group[*arrival]
+	recent        recent
 	lastAdded     atomic.Int64
 
 	// stop and work are the engine's contexts. They are set before running is closed.
@@ -58,7 +59,7 @@ func newWorker(engine *core.Engine, name string, typed typed, limits limits) *wo
 		limits: limits, name: name, typed: typed,
 		engine: engine, env: engine.Env(), stream: engine.NewStream("inbox", jetstream.LimitsPolicy), notes: engine.Notes(),
 		slots: semaphore.NewWeighted(int64(limits.concurrency)), memory: semaphore.NewWeighted(heldBytes),
-		running: make(chan struct{}),
+		recent: recent{events: map[string]event{}}, running: make(chan struct{}),
 	}
 	if limits.rate > 0 {
 		w.pace = rate.NewLimiter(rate.Limit(limits.rate), 1)
