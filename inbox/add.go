@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ratchet/ratchet/internal/lane"
@@ -41,7 +42,8 @@ func (w *worker) admit(id string, rec record) (*arrival, error) {
 	// Events of one version keep the order of their arrival, also within a microsecond.
 	for last := w.lastAdded.Load(); ; last = w.lastAdded.Load() {
 		if rec.Added = max(time.Now().UnixMicro(), last+1); w.lastAdded.CompareAndSwap(last, rec.Added) {
-			return &arrival{event: event{key: store.Token(id), record: rec}}, nil
+			// The ID may be part of a larger string, which the key would keep in memory.
+			return &arrival{event: event{key: strings.Clone(store.Token(id)), record: rec}}, nil
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	recentBytes = 8 << 20
+	recentBytes = 4 << 20
 	// recentOverhead is about what an event takes in memory apart from its data.
 	recentOverhead = 400
 	// recentFor ends the wait for an event that went to another instance, or is deep in a backlog.
