@@ -107,7 +107,7 @@ func compareSteps(roundTrip time.Duration, baselineEvents, events int) func(*rig
 		})
 	}
 	return func(*rig) []figure {
-		return ratio("events", side(scaled(baselineEvents), stepsOneAtATime), side(scaled(events), func(r *rig, near, far jetstream.JetStream, n int) {
+		return ratio(againstSequential, side(scaled(baselineEvents), stepsOneAtATime), side(scaled(events), func(r *rig, near, far jetstream.JetStream, n int) {
 			engine, handled := declarePayments(far)
 			r.start(engine.Run)
 			until("the events", func() bool { return handled.Load() >= int64(n) && paymentsAtRest(r, near, n, false) })

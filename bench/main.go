@@ -26,6 +26,8 @@ type figure struct {
 	unit  string
 }
 
+const againstSequential = "against the sequential design"
+
 // ratio returns two rates and how they compare.
 func ratio(name string, baseline, ours float64) []figure {
 	return []figure{{name, ours / baseline, "x"}, {"  ratchet", ours, "/s"}, {"  baseline", baseline, "/s"}}
@@ -37,6 +39,7 @@ var (
 	scale   = flag.Float64("scale", 1, "multiply every count of records by this")
 	long    = flag.Bool("long", false, "also run the comparisons on a million records")
 	binary  = flag.String("nats-server", "", "a nats-server executable to run in place of the embedded one")
+	picture = flag.String("plot", "", "draw the ratios to the sequential design in this SVG file")
 )
 
 func main() {
@@ -46,14 +49,19 @@ func main() {
 	}
 	flag.Parse()
 	wanted := must(regexp.Compile(*pattern))
+	var bars []bar
 	for _, c := range slices.Concat(syncCases(), viewCases(), inboxCases(), opsCases()) {
 		if wanted.MatchString(c.name) && (*long || !c.long) {
-			measure(c)
+			bars = append(bars, measure(c)...)
 		}
+	}
+	if *picture != "" {
+		plot(*picture, bars)
 	}
 }
 
-func measure(c comparison) {
+// measure prints a comparison's figures, and returns those that belong in the plot.
+func measure(c comparison) (bars []bar) {
 	var results [][]figure
 	for range max(*rounds, 1) {
 		r := newRig()
@@ -67,8 +75,13 @@ func measure(c comparison) {
 			values = append(values, round[i].value)
 		}
 		slices.Sort(values)
-		fmt.Printf("  %-52s %9s %-4s (%s to %s)\n", f.name, round(values[len(values)/2]), f.unit, round(values[0]), round(values[len(values)-1]))
+		b := bar{c.name, values[len(values)/2], values[0], values[len(values)-1]}
+		fmt.Printf("  %-52s %9s %-4s (%s to %s)\n", f.name, round(b.Median), f.unit, round(b.Low), round(b.High))
+		if f.name == againstSequential {
+			bars = append(bars, b)
+		}
 	}
+	return bars
 }
 
 // round keeps three significant digits.

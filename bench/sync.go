@@ -38,7 +38,7 @@ type workload func(r *rig, start program, n int) float64
 func versus(name string, few, many int, rate workload) comparison {
 	return comparison{name: name, run: func(*rig) []figure {
 		serviceBinary()
-		return ratio("against the sequential design",
+		return ratio(againstSequential,
 			within(func(r *rig) float64 { return rate(r, sequential, scaled(few)) }),
 			within(func(r *rig) float64 { return rate(r, votingAPI, scaled(many)) }))
 	}}

@@ -60,7 +60,7 @@ func compareViews(backend userBackend, load func(events int) userLoad) []figure 
 		}
 	}
 	return []figure{
-		{"against one worker", ours / single, "x"}, {"against the best number of workers", ours / best, "x"},
+		{againstSequential, ours / single, "x"}, {"against the best number of workers", ours / best, "x"},
 		{"  ratchet", ours, "/s"}, {"  baseline, one worker", single, "/s"}, {"  baseline, best", best, "/s"},
 		{"  workers at its best", bestWorkers, ""},
 	}
