@@ -41,21 +41,26 @@ type Config struct {
 // Engine runs the entities, views and inboxes of one program. Their names must differ.
 // Declare them all from one goroutine, before Run: a later declaration panics.
 // Metrics and traces go to OpenTelemetry's global providers.
-type Engine core.Engine
+type Engine struct{ engineHandle }
+
+type engineHandle = core.Handle
 
 // New returns an engine on js. It does no I/O.
 // Connect with nats.MaxReconnects(-1): by default the client gives up after 60 tries, and Run with it.
 func New(js jetstream.JetStream, config Config) (*Engine, error) {
 	engine, err := core.New(js, core.Config(config))
-	return (*Engine)(engine), err
+	if err != nil {
+		return nil, err
+	}
+	return &Engine{engine.Handle()}, nil
 }
 
 // Run works until ctx ends, then finishes or stores what it holds, within 27 s, and returns nil.
 // While NATS, a bucket or a stream is missing, what needs it waits, and Ready says so.
 // It returns an error only for a
 // mistake in a declaration, or when the connection is closed for good. An engine runs once.
-func (e *Engine) Run(ctx context.Context) error { return (*core.Engine)(e).Run(ctx) }
+func (e *Engine) Run(ctx context.Context) error { return core.Of(e).Run(ctx) }
 
 // Ready returns nil while the engine can work, or else why it cannot.
 // A sink that is down leaves it ready: another instance would do no better.
-func (e *Engine) Ready() error { return (*core.Engine)(e).Ready() }
+func (e *Engine) Ready() error { return core.Of(e).Ready() }

@@ -19,7 +19,7 @@ type Entity[T any] struct {
 	Decode func(value []byte, into *T) error
 	// Build says what to send for a record. It may run many times for one revision, so it must have no
 	// effect but on b, and must not change the record's slices or maps. A [Permanent] error or a panic makes
-	// the revision malformed; any other error is retried. Ask other services through a [Lookup].
+	// the revision malformed; any other error is retried. Request other services through a [Lookup].
 	Build func(ctx context.Context, b *Builder, record T) error
 	// Remove says what to send to take b.ID() out of the sinks: when the record is deleted,
 	// or has to wait for a parent or a lookup.
@@ -28,17 +28,17 @@ type Entity[T any] struct {
 
 // Sync keeps the sinks in step with a type of record. Run returns any mistake in the declaration.
 func Sync[T any](e *Engine, declared Entity[T]) {
-	entity.Of((*core.Engine)(e)).Add(declared.kind(e, nil))
+	entity.Of(core.Of(e)).Add(declared.kind(e, nil))
 }
 
 func (d Entity[T]) kind(e *Engine, share func(T) (string, error)) *entity.Kind {
 	if d.Build == nil || d.Remove == nil {
-		(*core.Engine)(e).Reject("entity %s needs both Build and Remove", d.Name)
+		core.Of(e).Reject("entity %s needs both Build and Remove", d.Name)
 	}
 	if d.Decode == nil {
 		d.Decode = Decode[T]
 		if err := flat.Check[T](); err != nil {
-			(*core.Engine)(e).Reject("entity %s: %w", d.Name, err)
+			core.Of(e).Reject("entity %s: %w", d.Name, err)
 		}
 	}
 	return &entity.Kind{

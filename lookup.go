@@ -17,7 +17,7 @@ type Lookup entity.Lookup
 // than it answers, and its context ends after 5 s without an answer. A value is kept for 5 minutes. A missing
 // key is asked for again, at intervals that grow from 1 s to 5 minutes. Keys appear in logs and commands.
 func NewLookup(e *Engine, name string, find func(ctx context.Context, key string) (string, error)) *Lookup {
-	return (*Lookup)(entity.Of((*core.Engine)(e)).NewLookup(name, find))
+	return (*Lookup)(entity.Of(core.Of(e)).NewLookup(name, find))
 }
 
 // Get returns the value of key. If it returns an error, return that from Build: the record

@@ -39,7 +39,7 @@ type Parent[S comparable] struct {
 // for a parent that has not arrived, is removed with it, and comes back with it.
 func SyncParent[T any, S comparable](e *Engine, declared Entity[T], share Share[T, S]) *Parent[S] {
 	if err := lossless.Check(reflect.TypeFor[S]()); err != nil {
-		(*core.Engine)(e).Reject("the share of entity %s: %w", declared.Name, err)
+		core.Of(e).Reject("the share of entity %s: %w", declared.Name, err)
 	}
 	values, _ := lru.New[string, S](1024) // fails only for a size below 1
 	p := &Parent[S]{values: values}
@@ -67,7 +67,7 @@ func SyncParent[T any, S comparable](e *Engine, declared Entity[T], share Share[
 			return share.Revokes == nil || oldErr != nil || nowErr != nil || share.Revokes(before, after)
 		},
 	}
-	entity.Of((*core.Engine)(e)).Add(p.kind)
+	entity.Of(core.Of(e)).Add(p.kind)
 	return p
 }
 

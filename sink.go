@@ -21,7 +21,7 @@ type Sink entity.Sink
 // 30 s without an answer. It returns nil once the message is applied, [ErrQueued] if it is only stored,
 // a [Permanent] error to make the record a dead letter, or any other error to have it tried again.
 func NewSink(e *Engine, name string, send func(ctx context.Context, m Message) error) *Sink {
-	return (*Sink)(entity.Of((*core.Engine)(e)).NewSink(name, func(ctx context.Context, m entity.Message) error {
+	return (*Sink)(entity.Of(core.Of(e)).NewSink(name, func(ctx context.Context, m entity.Message) error {
 		return send(ctx, Message(m))
 	}))
 }
@@ -29,11 +29,11 @@ func NewSink(e *Engine, name string, send func(ctx context.Context, m Message) e
 // NewRequestSink declares a sink that answers NATS requests. confirm judges the first reply as send
 // does for [NewSink], and must not block. No responders, and 5 s of silence, are failures.
 func NewRequestSink(e *Engine, name string, confirm func(reply []byte) error) *Sink {
-	return (*Sink)(entity.Of((*core.Engine)(e)).NewRequestSink(name, confirm))
+	return (*Sink)(entity.Of(core.Of(e)).NewRequestSink(name, confirm))
 }
 
 // NewPublishSink declares a sink whose subscribers never reply. A message counts as queued once
 // the NATS server has it, so one that no subscriber takes is lost.
 func NewPublishSink(e *Engine, name string) *Sink {
-	return (*Sink)(entity.Of((*core.Engine)(e)).NewPublishSink(name))
+	return (*Sink)(entity.Of(core.Of(e)).NewPublishSink(name))
 }

@@ -17,7 +17,7 @@ const (
 	userStream = "USERS"
 	// userConsumer is the view's own name for it. The baseline uses it too.
 	userConsumer = "view_bench_users"
-	// viewEvents makes 15,000 users of four events each, too far apart for a lane to merge any.
+	// viewEvents makes 15,000 users of four events each, too far apart for a queue to merge any.
 	viewEvents = 60_000
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/telemetry"
@@ -20,7 +20,7 @@ import (
 const (
 	// maxID keeps an ID's token short enough to be turned back into the ID.
 	maxID = 160
-	// unreadablePrefix starts the lane key of a message that has no ID. No token has this character.
+	// unreadablePrefix starts the queue key of a message that has no ID. No token has this character.
 	unreadablePrefix = "!"
 )
 
@@ -111,14 +111,14 @@ func (w *worker) accept(ctx context.Context, arrivals []*arrival) error {
 
 // create stores events and the job that leads to them. The ticket covers a crash between the two.
 func (w *worker) create(ctx context.Context, events []*event) error {
-	keys, writes, asks := make([]string, len(events)), make([]store.Write, len(events)), make([]lane.Ask, len(events))
+	keys, writes, asks := make([]string, len(events)), make([]store.Write, len(events)), make([]queue.Request, len(events))
 	for i, e := range events {
 		// A duplicate gets an ask too: it may be the retry of an Add that failed before its job.
-		keys[i], writes[i], asks[i] = e.key, w.write(e), askFor(e, lane.Look)
+		keys[i], writes[i], asks[i] = e.key, w.write(e), askFor(e, queue.Look)
 	}
 	slices.Sort(keys)
 	keys = slices.Compact(keys)
-	ticket := w.lane.NewTicket(keys)
+	ticket := w.queue.NewTicket(keys)
 	defer ticket.Forget()
 	if err := ticket.Open(ctx); err != nil {
 		return err
@@ -140,24 +140,24 @@ func (w *worker) create(ctx context.Context, events []*event) error {
 	if err := w.queueUp(ctx, created); err != nil {
 		return err
 	}
-	if err := w.lane.Enqueue(ctx, 0, asks...); err != nil {
+	if err := w.queue.Enqueue(ctx, 0, asks...); err != nil {
 		return err
 	}
 	return ticket.Close(ctx, keys)
 }
 
 // askFor carries the event's size, so that a worker knows how many it can read at once.
-func askFor(e *event, why lane.Why) lane.Ask {
+func askFor(e *event, why queue.Reason) queue.Request {
 	size := len(e.data)
 	for _, s := range e.Steps {
 		size += len(s.Result)
 	}
-	return lane.Ask{Key: e.key, Why: why, Token: uint64(size >> 10)} //nolint:gosec // a length
+	return queue.Request{Key: e.key, Reason: why, Token: uint64(size >> 10)} //nolint:gosec // a length
 }
 
-func askedSize(item *lane.Item) int {
+func askedSize(item *queue.Item) int {
 	size := uint64(0)
-	for _, ask := range item.Asks {
+	for _, ask := range item.Requests {
 		size = max(size, ask.Token)
 	}
 	return int(min((size+1)<<10, readBytes))

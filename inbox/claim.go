@@ -6,23 +6,23 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/telemetry"
 )
 
 const (
 	// whyDue is the ask that ends a sleep.
-	whyDue lane.Why = "due"
+	whyDue queue.Reason = "due"
 	// soon is when to look again at an event that another instance got to first.
 	soon = 100 * time.Millisecond
 )
 
-// batch is the work on one of the lane's batches.
+// batch is the work on one of the queue's batches.
 type batch struct {
 	*worker
-	*lane.Batch
+	*queue.Batch
 	tasks   []task
 	journal *journal
 	tracer  telemetry.Tracer
@@ -31,7 +31,7 @@ type batch struct {
 // task is one event of a batch.
 type task struct {
 	event
-	item *lane.Item
+	item *queue.Item
 	// held is the task's share of the worker's memory.
 	held    int
 	claimed bool
@@ -41,22 +41,22 @@ type task struct {
 	handed          atomic.Bool
 }
 
-func (t *task) asked(why lane.Why) bool {
-	return slices.ContainsFunc(t.item.Asks, func(ask lane.Ask) bool { return ask.Why == why })
+func (t *task) asked(why queue.Reason) bool {
+	return slices.ContainsFunc(t.item.Requests, func(ask queue.Request) bool { return ask.Reason == why })
 }
 
 // postpone repeats the task's asks after delay, one for each reason.
 func (t *task) postpone(delay time.Duration) {
-	var seen []lane.Why
-	for _, ask := range t.item.Asks {
-		if !slices.Contains(seen, ask.Why) {
-			seen = append(seen, ask.Why)
+	var seen []queue.Reason
+	for _, ask := range t.item.Requests {
+		if !slices.Contains(seen, ask.Reason) {
+			seen = append(seen, ask.Reason)
 			t.item.Again(delay, ask)
 		}
 	}
 }
 
-func (w *worker) handle(ctx context.Context, work *lane.Batch) {
+func (w *worker) handle(ctx context.Context, work *queue.Batch) {
 	<-w.running
 	b := &batch{worker: w, Batch: work, tasks: make([]task, len(work.Items)), tracer: telemetry.NewTracer()}
 	b.journal = w.newJournal(ctx, work)
@@ -73,14 +73,14 @@ func (w *worker) handle(ctx context.Context, work *lane.Batch) {
 	})()
 	opened := make(chan struct{})
 	go func() {
-		_ = w.lane.Persist(ctx, func() error { return b.Ticket.Open(ctx) }) // if ctx has ended, so does every claim
+		_ = w.queue.Persist(ctx, func() error { return b.Ticket.Open(ctx) }) // if ctx has ended, so does every claim
 		close(opened)
 		for _, part := range splitBy(all, len(all), readBytes, func(t *task) int { return askedSize(t.item) }) {
 			b.start(ctx, part)
 		}
 	}()
 	<-opened
-	b.Commit(ctx, func(wave []*lane.Item) error { return b.commit(ctx, wave) })
+	b.Commit(ctx, func(wave []*queue.Item) error { return b.commit(ctx, wave) })
 }
 
 // hand passes a task on to the commit, once.
@@ -141,13 +141,13 @@ func (b *batch) claim(ctx context.Context, tasks []*task) error {
 	}
 	var events []event
 	var taken []bool
-	if err := b.lane.Persist(ctx, func() (err error) {
+	if err := b.queue.Persist(ctx, func() (err error) {
 		if events, err = b.readToClaim(ctx, keys); err != nil {
 			return err
 		}
-		claims := make([]lane.Claim, len(events))
+		claims := make([]queue.Claim, len(events))
 		for i, e := range events {
-			claims[i] = lane.Claim{Key: e.key, Ticket: e.Ticket}
+			claims[i] = queue.Claim{Key: e.key, Ticket: e.Ticket}
 		}
 		taken, err = b.env.Tickets.Held(ctx, claims)
 		return err
@@ -164,7 +164,7 @@ func (b *batch) claim(ctx context.Context, tasks []*task) error {
 			t.postpone(retry.Quick.Max)
 		case wait > 0:
 			// Any other ask comes on top of the one that will end the wait.
-			if t.asked(whyDue) || t.asked(lane.Retry) || t.asked(lane.Recover) {
+			if t.asked(whyDue) || t.asked(queue.Retry) || t.asked(queue.Recover) {
 				t.postpone(roundUp(wait))
 			}
 		case !b.Ticket.Held():
@@ -179,7 +179,7 @@ func (b *batch) claim(ctx context.Context, tasks []*task) error {
 	}
 	claims := make([]*event, len(ready))
 	for i, t := range ready {
-		t.Crashed, t.Untidy = t.Crashed || t.Ticket != "", t.Untidy || t.asked(lane.Recover)
+		t.Crashed, t.Untidy = t.Crashed || t.Ticket != "", t.Untidy || t.asked(queue.Recover)
 		t.Ticket, t.Due, claims[i] = b.Ticket.ID, 0, &t.event
 	}
 	if err := b.save(ctx, claims...); err != nil {

@@ -4,14 +4,14 @@ import (
 	"context"
 	"time"
 
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/telemetry"
 )
 
 // commit stores what became of a wave of tasks. It fails only when ctx ends, and the ticket then brings
 // each of them back with a Recover ask, which makes up for whichever of these stages was missed.
-func (b *batch) commit(ctx context.Context, wave []*lane.Item) error {
+func (b *batch) commit(ctx context.Context, wave []*queue.Item) error {
 	tasks := make([]*task, len(wave))
 	var claimed []*task
 	held := 0
@@ -29,19 +29,19 @@ func (b *batch) commit(ctx context.Context, wave []*lane.Item) error {
 		return err
 	}
 	for _, t := range tasks {
-		if !t.claimed && t.End != "" && t.asked(lane.Recover) {
+		if !t.claimed && t.End != "" && t.asked(queue.Recover) {
 			change.remove = append(change.remove, b.staleNotes(t)...)
 		}
 	}
-	if err := b.lane.Persist(ctx, func() error { return change.apply(ctx, b.notes) }); err != nil {
+	if err := b.queue.Persist(ctx, func() error { return change.apply(ctx, b.notes) }); err != nil {
 		return err
 	}
 	if err := b.passTurns(ctx, tasks); err != nil {
 		return err
 	}
 	for _, t := range tasks {
-		if !t.claimed && t.asked(lane.Replay) {
-			if err := b.lane.Persist(ctx, func() error { return b.replay(ctx, t) }); err != nil {
+		if !t.claimed && t.asked(queue.Replay) {
+			if err := b.queue.Persist(ctx, func() error { return b.replay(ctx, t) }); err != nil {
 				return err
 			}
 		}
@@ -86,7 +86,7 @@ func (b *batch) release(ctx context.Context, tasks []*task, change *noteChanges)
 		t.record, events = t.released(), append(events, &t.event)
 	}
 	// A dead letter is stored before the record that it replaces is erased.
-	if err := b.lane.Persist(ctx, func() error { return b.notes.Put(ctx, letters...) }); err != nil {
+	if err := b.queue.Persist(ctx, func() error { return b.notes.Put(ctx, letters...) }); err != nil {
 		return err
 	}
 	if err := b.save(ctx, events...); err != nil {
@@ -94,7 +94,7 @@ func (b *batch) release(ctx context.Context, tasks []*task, change *noteChanges)
 	}
 	for i, t := range tasks {
 		if t.seq == 0 {
-			t.item.Again(0, lane.Ask{Key: t.key, Why: lane.Recover})
+			t.item.Again(0, queue.Request{Key: t.key, Reason: queue.Recover})
 			continue
 		}
 		if was := before[i]; was.Untidy || was.Problem != t.Problem {
@@ -135,7 +135,7 @@ func (b *batch) follow(ctx context.Context, t *task, added time.Time) {
 		b.reportDead(ctx, *t.letter)
 	case telemetry.Retried, telemetry.Waiting:
 		b.counts.Count(t.outcome, 1)
-		t.item.Again(roundUp(wait), askFor(&t.event, lane.Retry))
+		t.item.Again(roundUp(wait), askFor(&t.event, queue.Retry))
 	default:
 		t.item.Again(roundUp(wait), askFor(&t.event, whyDue))
 	}

@@ -133,7 +133,7 @@ func TestASleepIsNotListedAsFinished(t *testing.T) {
 	ratchettest.Run(t, engine.Run)
 	must(t, in.Add(t.Context(), "e"))
 	ratchettest.Eventually(t, func() error {
-		explained, err := (*core.Engine)(engine).Types()[0].Explain(t.Context(), "e")
+		explained, err := core.Of(engine).Types()[0].Explain(t.Context(), "e")
 		if text := fmt.Sprint(explained); err == nil && !strings.Contains(text, "{sleeps in nap} {steps stored first}") {
 			return fmt.Errorf("explained as %s", text)
 		}

@@ -15,8 +15,8 @@ import (
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/inbox"
 	"github.com/ratchet/ratchet/internal/core"
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/ratchettest"
 )
 
@@ -95,7 +95,7 @@ func start(t *testing.T, server *ratchettest.Server, cfg config) *instance {
 	return declare(t, server, cfg).run()
 }
 
-func (in *instance) core() *core.Engine { return (*core.Engine)(in.engine) }
+func (in *instance) core() *core.Engine { return core.Of(in.engine) }
 
 func (in *instance) add(events ...order) {
 	in.t.Helper()
@@ -137,7 +137,7 @@ func (in *instance) notes(status notes.Status, want int) (found []notes.Note) {
 
 func (in *instance) replay(letter notes.Note) {
 	in.t.Helper()
-	must(in.t, in.core().Lane(letter.Lane).Enqueue(in.t.Context(), 0, lane.Ask{Key: letter.Key, Why: lane.Replay}))
+	must(in.t, in.core().Queue(letter.Queue).Enqueue(in.t.Context(), 0, queue.Request{Key: letter.Key, Reason: queue.Replay}))
 }
 
 // clean waits until nothing is stored but heartbeats and the bare IDs of finished events.

@@ -73,7 +73,7 @@ type Inbox[T any] struct {
 
 // New declares an inbox on e, whose Run then works on the events. Run also reports any mistake in cfg.
 func New[T any](e *ratchet.Engine, cfg Config[T]) *Inbox[T] {
-	engine := (*core.Engine)(e)
+	engine := core.Of(e)
 	if cfg.ID == nil || cfg.Handle == nil {
 		engine.Reject("inbox %q needs an ID function and a Handle function", cfg.Name)
 	}

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
@@ -40,7 +40,7 @@ type change struct {
 
 func (w *worker) journalKey(ticket string) string { return w.name + ".journal." + ticket }
 
-func (w *worker) newJournal(ctx context.Context, b *lane.Batch) *journal {
+func (w *worker) newJournal(ctx context.Context, b *queue.Batch) *journal {
 	count := len(b.Items)
 	j := &journal{used: make([]int, count), lines: make([][]byte, count)}
 	if count >= journalFrom {
@@ -53,7 +53,7 @@ func (w *worker) newJournal(ctx context.Context, b *lane.Batch) *journal {
 			}
 		}
 		write := store.Write{Key: w.journalKey(b.Ticket.ID), Data: slices.Concat(j.lines...)}
-		return w.lane.Persist(ctx, func() error {
+		return w.queue.Persist(ctx, func() error {
 			if len(write.Data) == 0 {
 				_, err := w.stream.Delete(ctx, j.seq)
 				return err

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
@@ -97,7 +97,7 @@ func (b *batch) eachKey(ctx context.Context, tasks []*task, f func(key string, t
 	var keys errgroup.Group
 	keys.SetLimit(64)
 	for key, tasks := range byKey {
-		keys.Go(func() error { return b.lane.Persist(ctx, func() error { return f(key, tasks) }) })
+		keys.Go(func() error { return b.queue.Persist(ctx, func() error { return f(key, tasks) }) })
 	}
 	return keys.Wait()
 }
@@ -114,7 +114,7 @@ func (b *batch) takeTurns(ctx context.Context, tasks []*task) ([]*task, error) {
 		}
 	}
 	// An event may be missing from its queue after a crash or a replay, and would then never be woken.
-	if err := b.lane.Persist(ctx, func() error { return b.queueUp(ctx, events) }); err != nil {
+	if err := b.queue.Persist(ctx, func() error { return b.queueUp(ctx, events) }); err != nil {
 		return nil, err
 	}
 	var mu sync.Mutex
@@ -143,7 +143,7 @@ func (b *batch) takeTurn(ctx context.Context, key string, tasks []*task) (*task,
 		case hasTurn:
 			return nil, nil
 		case i < 0:
-			tasks[0].item.Again(0, lane.Ask{Key: eventOf(entry)})
+			tasks[0].item.Again(0, queue.Request{Key: eventOf(entry)})
 			return nil, nil
 		}
 		seqs, err := b.stream.Put(ctx, store.Write{Key: b.turnKey(key), If: b.turnKey(key), Data: []byte(entry)})
@@ -164,7 +164,7 @@ func (b *batch) passTurns(ctx context.Context, tasks []*task) error {
 		if err != nil || entry == "" || hasTurn {
 			return err
 		}
-		return b.lane.Enqueue(ctx, 0, lane.Ask{Key: eventOf(entry)})
+		return b.queue.Enqueue(ctx, 0, queue.Request{Key: eventOf(entry)})
 	}); err != nil {
 		return err
 	}

@@ -79,7 +79,7 @@ func (r *record) result(name string) (json.RawMessage, bool) {
 
 // event is a record as it was read or last written.
 type event struct {
-	// key is the token of the event's ID, and its key in the lane.
+	// key is the token of the event's ID, and its key in the queue.
 	key string
 	// seq is 0 when nothing is stored.
 	seq uint64
@@ -130,7 +130,7 @@ func (w *worker) save(ctx context.Context, events ...*event) error {
 		writes[i] = w.write(e)
 	}
 	unsure := false
-	return w.lane.Persist(ctx, func() error {
+	return w.queue.Persist(ctx, func() error {
 		seqs, err := w.stream.Put(ctx, writes...)
 		if unsure = unsure || err != nil; err == nil && unsure {
 			err = w.findOwn(ctx, writes, seqs)

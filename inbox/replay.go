@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 )
 
 // replay makes a dead letter a pending event again. The letter stays until that event's next try has ended.
@@ -47,6 +47,6 @@ func (b *batch) replay(ctx context.Context, t *task) error {
 			return nil
 		}
 	}
-	t.item.Again(0, askFor(e, lane.Look))
+	t.item.Again(0, askFor(e, queue.Look))
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/health"
 	"github.com/ratchet/ratchet/internal/intake"
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 )
 
 const (
@@ -24,10 +24,10 @@ const (
 // While a subject can match nothing in the stream, the consumer waits and the engine is not ready.
 func (in *Inbox[T]) Consume(stream string, subjects ...string) {
 	w := in.worker
-	// A lane of its own keeps storing while the handler's is full.
-	l := w.engine.Lane(w.name + intakeSuffix)
+	// A queue of its own keeps storing while the handler's is full.
+	l := w.engine.Queue(w.name + intakeSuffix)
 	if l == nil {
-		l = w.engine.NewLane(lane.Config{Name: w.name + intakeSuffix, Handle: w.acceptBatch})
+		l = w.engine.NewQueue(queue.Config{Name: w.name + intakeSuffix, Handle: w.acceptBatch})
 	}
 	for _, source := range l.Sources() {
 		if source.Stream == stream {
@@ -57,7 +57,7 @@ func (in *Inbox[T]) checkMessages() {
 	}
 }
 
-func (w *worker) acceptBatch(ctx context.Context, batch *lane.Batch) {
+func (w *worker) acceptBatch(ctx context.Context, batch *queue.Batch) {
 	var arrivals []*arrival
 	for _, item := range batch.Items {
 		for _, delivery := range item.Deliveries {
@@ -67,7 +67,7 @@ func (w *worker) acceptBatch(ctx context.Context, batch *lane.Batch) {
 		}
 		batch.Done(item)
 	}
-	batch.Commit(ctx, func([]*lane.Item) error { return w.accept(ctx, arrivals) })
+	batch.Commit(ctx, func([]*queue.Item) error { return w.accept(ctx, arrivals) })
 }
 
 // Subscribe adds the messages of a core NATS subject, shared among the instances of a queue group.
@@ -101,7 +101,7 @@ func (in *Inbox[T]) Subscribe(subject, queue string) {
 		defer context.AfterFunc(stop, func() { _ = sub.Drain() })()
 		defer func() { _ = sub.Unsubscribe() }()
 		for arrivals := w.gather(work, sub); len(arrivals) > 0; arrivals = w.gather(work, sub) {
-			if w.lane.Persist(work, func() error { return w.accept(work, arrivals) }) != nil {
+			if w.queue.Persist(work, func() error { return w.accept(work, arrivals) }) != nil {
 				w.env.Log.Error("stopped before received events could be stored", "inbox", w.name, "lost", len(arrivals))
 				return
 			}

@@ -11,8 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/lossless"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 )
@@ -126,7 +126,7 @@ func (r *Run) step(name string, f func() ([]byte, error)) ([]byte, error) {
 
 // proceed halts the run if it should start nothing new.
 func (r *Run) proceed() error {
-	if r.halt = r.ctx.Err(); r.work.Err() != nil || lane.Closed(r.batch.lane.Hurry()) || !r.batch.Ticket.Held() {
+	if r.halt = r.ctx.Err(); r.work.Err() != nil || queue.Closed(r.batch.queue.Hurry()) || !r.batch.Ticket.Held() {
 		r.halt = errSuspended
 	}
 	return r.halt

@@ -12,8 +12,8 @@ import (
 
 	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/core"
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/telemetry"
 )
@@ -31,14 +31,14 @@ type limits struct {
 }
 
 // worker is an inbox without its type. Each event has a record in the stream, and while it is pending
-// an ask in one of the lane's jobs, a place on an open ticket, or a place in its key's queue.
+// an ask in one of the queue's jobs, a place on an open ticket, or a place in its key's queue.
 type worker struct {
 	limits
 	name   string
 	typed  typed
 	engine *core.Engine
-	env    lane.Env
-	lane   *lane.Lane
+	env    queue.Env
+	queue  *queue.Queue
 	stream *store.Stream
 	notes  *notes.Store
 	counts *telemetry.Type
@@ -67,8 +67,8 @@ func newWorker(engine *core.Engine, name string, typed typed, limits limits) *wo
 	w.adds.flush = w.flushAdds
 	// Claims are made ahead of the handler, so that no slot waits for a round trip.
 	ahead := max(2*limits.concurrency, 16)
-	w.lane = engine.NewLane(lane.Config{Name: name, Handle: w.handle, Abandon: w.abandon, MaxBatch: min(ahead, 1000), MaxHeld: 4 * ahead})
-	w.counts = engine.Declare(core.Type{Name: name, Kind: "inbox", Lane: w.lane, Explain: w.explain})
+	w.queue = engine.NewQueue(queue.Config{Name: name, Handle: w.handle, Abandon: w.abandon, MaxBatch: min(ahead, 1000), MaxHeld: 4 * ahead})
+	w.counts = engine.Declare(core.Type{Name: name, Kind: "inbox", Queue: w.queue, Explain: w.explain})
 	engine.Go(func(stop, work context.Context) {
 		w.stop, w.work = stop, work
 		close(w.running)
@@ -92,7 +92,7 @@ func (w *worker) ref(status notes.Status, key string) notes.Ref {
 }
 
 func (w *worker) note(status notes.Status, key, cause, reason string) notes.Note {
-	return notes.Note{Ref: w.ref(status, key), Cause: cause, Reason: reason, Lane: w.name, Key: key}
+	return notes.Note{Ref: w.ref(status, key), Cause: cause, Reason: reason, Queue: w.name, Key: key}
 }
 
 func (w *worker) reportDead(ctx context.Context, letter notes.Note) {

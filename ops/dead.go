@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 )
 
 // A Letter is a dead letter with its bytes, which may hold personal data.
@@ -48,12 +48,12 @@ func (a *API) Replay(ctx context.Context, selection Selection, progress func(Pro
 		return 0, err
 	}
 	return a.each(ctx, chosen, "Queueing", progress, func(page []notes.Note) error {
-		asks := map[string][]lane.Ask{}
+		asks := map[string][]queue.Request{}
 		for _, note := range page {
-			asks[note.Lane] = append(asks[note.Lane], lane.Ask{Key: note.Key, Why: lane.Replay})
+			asks[note.Queue] = append(asks[note.Queue], queue.Request{Key: note.Key, Reason: queue.Replay})
 		}
 		for name, asks := range asks {
-			l := a.engine.Lane(name)
+			l := a.engine.Queue(name)
 			if l == nil {
 				return fmt.Errorf("%s is not declared here: run this with the service's own settings", name)
 			}

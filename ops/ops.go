@@ -31,7 +31,7 @@ type API struct {
 
 // New returns the API of an engine that has all of the program's declarations.
 // The engine may be running, but need not be. New does no I/O.
-func New(engine *ratchet.Engine) *API { return &API{engine: (*core.Engine)(engine)} }
+func New(engine *ratchet.Engine) *API { return &API{engine: core.Of(engine)} }
 
 // Name returns the program's name.
 func (a *API) Name() string { return a.engine.Config().Name }

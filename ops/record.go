@@ -107,7 +107,7 @@ type horizon struct {
 
 func (a *API) horizon(ctx context.Context, syncer *entity.Syncer) (horizon, error) {
 	h := horizon{syncer: syncer, settle: a.engine.Config().Settle}
-	from := syncer.Lane().Sources()[0]
+	from := syncer.Queue().Sources()[0]
 	limited, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	switch consumer, err := a.engine.Env().JS.Consumer(limited, from.Stream, from.Consumer); {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ratchet/ratchet/internal/entity"
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 )
 
@@ -82,12 +82,12 @@ func (a *API) Resync(ctx context.Context, options ResyncOptions) (ResyncProgress
 
 func byOperator(p ResyncProgress) bool { return p.Cause == string(entity.CauseOperator) }
 
-func enqueue(ctx context.Context, syncer *entity.Syncer, delay time.Duration, why lane.Why, keys []string) error {
-	asks := make([]lane.Ask, len(keys))
+func enqueue(ctx context.Context, syncer *entity.Syncer, delay time.Duration, why queue.Reason, keys []string) error {
+	asks := make([]queue.Request, len(keys))
 	for i, key := range keys {
-		asks[i] = lane.Ask{Key: key, Why: why}
+		asks[i] = queue.Request{Key: key, Reason: why}
 	}
-	return syncer.Lane().Enqueue(ctx, delay, asks...)
+	return syncer.Queue().Enqueue(ctx, delay, asks...)
 }
 
 // checkResync returns the distinct source keys that options name, all of which exist.

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ratchet/ratchet/internal/core"
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/ops/internal/text"
 )
 
@@ -61,30 +61,30 @@ func (a *API) sourceOf(t core.Type) Source {
 func (a *API) sources(ctx context.Context) []Source {
 	ctx, cancel := context.WithTimeout(ctx, consumerLimit)
 	defer cancel()
-	var lanes []*lane.Lane
+	var queues []*queue.Queue
 	var measuring sync.WaitGroup
 	sources := make([]Source, len(a.engine.Types()))
 	// The bucket comes first: "entity" sorts before "inbox" and "view".
 	for _, t := range slices.SortedStableFunc(slices.Values(a.engine.Types()), func(x, y core.Type) int { return cmp.Compare(x.Kind, y.Kind) }) {
-		if slices.Contains(lanes, t.Lane) {
+		if slices.Contains(queues, t.Queue) {
 			continue
 		}
-		source := &sources[len(lanes)]
-		*source, lanes = a.sourceOf(t), append(lanes, t.Lane)
+		source := &sources[len(queues)]
+		*source, queues = a.sourceOf(t), append(queues, t.Queue)
 		measuring.Go(func() {
-			a.measure(ctx, source, t.Lane)
-			// An inbox that consumes a stream stores its events through a second lane.
-			if intake := a.engine.Lane(t.Name + "-intake"); intake != nil && t.Kind == "inbox" {
+			a.measure(ctx, source, t.Queue)
+			// An inbox that consumes a stream stores its events through a second queue.
+			if intake := a.engine.Queue(t.Name + "-intake"); intake != nil && t.Kind == "inbox" {
 				a.measure(ctx, source, intake)
 			}
 		})
 	}
 	measuring.Wait()
-	return sources[:len(lanes)]
+	return sources[:len(queues)]
 }
 
-// measure adds a lane's backlog to source.
-func (a *API) measure(ctx context.Context, source *Source, l *lane.Lane) {
+// measure adds a queue's backlog to source.
+func (a *API) measure(ctx context.Context, source *Source, l *queue.Queue) {
 	add := func(total *uint64, stream, consumer string, held bool) error {
 		count, oldest, err := a.unconsumed(ctx, stream, consumer, held)
 		if *total += count; !oldest.IsZero() && (source.Oldest.IsZero() || oldest.Before(source.Oldest)) {

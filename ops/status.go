@@ -113,7 +113,7 @@ func (a *API) instances(reports []core.Instance) []Instance {
 				instances[i].Handled[a.sourceOf(t).Name] += uint64(count.Total)
 			}
 		}
-		for _, neighbour := range r.Neighbours {
+		for _, neighbour := range r.Dependencies {
 			instances[i].Calls[neighbour.Name] = uint64(neighbour.Answered)
 		}
 	}
@@ -124,11 +124,11 @@ func (a *API) instances(reports []core.Instance) []Instance {
 // neighbours has those that are declared here, and any that only an instance knows.
 func (a *API) neighbours(reports []core.Instance) []Neighbour {
 	all := []Neighbour{}
-	for _, declared := range a.engine.Neighbours() {
+	for _, declared := range a.engine.Dependencies() {
 		all = append(all, Neighbour{Name: declared.Name})
 	}
 	for _, instance := range reports {
-		for _, r := range instance.Neighbours {
+		for _, r := range instance.Dependencies {
 			seen := Neighbour{r.Name, r.Down, r.Since, r.Error}
 			switch i := slices.IndexFunc(all, func(n Neighbour) bool { return n.Name == r.Name }); {
 			case i < 0:

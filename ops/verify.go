@@ -7,8 +7,8 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/ratchet/ratchet/internal/dependency"
 	"github.com/ratchet/ratchet/internal/entity"
-	"github.com/ratchet/ratchet/internal/neighbour"
 )
 
 // maxRemembered bounds each of a verification's two sets of keys. Past it, the
@@ -105,7 +105,7 @@ func (a *API) Verify(ctx context.Context, options VerifyOptions) (Report, error)
 		return Report{}, errors.New("there is nothing to compare with: the program needs an ops.Store for each sink that it can read")
 	}
 	for _, store := range options.Stores {
-		if !slices.ContainsFunc(a.engine.Neighbours(), func(n *neighbour.Neighbour) bool { return n.Name == store.Sink() }) {
+		if !slices.ContainsFunc(a.engine.Dependencies(), func(n *dependency.Dependency) bool { return n.Name == store.Sink() }) {
 			return Report{}, fmt.Errorf("a store names the sink %q, which is not declared", store.Sink())
 		}
 	}

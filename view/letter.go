@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/ratchet/ratchet/internal/component"
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/telemetry"
@@ -37,7 +37,7 @@ func (v *View[M]) letterRef(id string) notes.Ref {
 
 func (v *View[M]) letter(modelID string, m Message, cause error) notes.Note {
 	id := letterID(modelID, m)
-	note := notes.Note{Ref: v.letterRef(id), Cause: cause.Error(), Lane: v.config.Name, Key: letterKey + id, Subject: m.Subject, Body: m.Data}
+	note := notes.Note{Ref: v.letterRef(id), Cause: cause.Error(), Queue: v.config.Name, Key: letterKey + id, Subject: m.Subject, Body: m.Data}
 	if v.config.Envelope == nil {
 		return note
 	}
@@ -50,7 +50,7 @@ func (v *View[M]) letter(modelID string, m Message, cause error) notes.Note {
 }
 
 // keepLetters stores and removes the dead letters of a wave, ahead of its acknowledgement.
-func (w *worker[M]) keepLetters(ctx context.Context, tasks []task, wave []*lane.Item) error {
+func (w *worker[M]) keepLetters(ctx context.Context, tasks []task, wave []*queue.Item) error {
 	var letters []notes.Note
 	var cured []notes.Ref
 	for _, item := range wave {
@@ -86,7 +86,7 @@ func (w *worker[M]) runHook(ctx context.Context, t *task) (err error) {
 		ref.ID = letterID(t.id, Message{})
 	}
 	if retry.IsPermanent(err) {
-		t.letters = append(t.letters, notes.Note{Ref: ref, Cause: "hook: " + err.Error(), Lane: w.config.Name, Key: t.item.Key})
+		t.letters = append(t.letters, notes.Note{Ref: ref, Cause: "hook: " + err.Error(), Queue: w.config.Name, Key: t.item.Key})
 		return nil
 	}
 	if err == nil && t.replayed() {
@@ -138,5 +138,5 @@ func (w *worker[M]) applyLetter(ctx context.Context, m Message) (cause, err erro
 	if c.rejected != nil || w.hook == nil {
 		return c.rejected, nil
 	}
-	return nil, w.lane.Enqueue(ctx, 0, lane.Ask{Key: modelKey + t.id})
+	return nil, w.queue.Enqueue(ctx, 0, queue.Request{Key: modelKey + t.id})
 }

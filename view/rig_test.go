@@ -14,8 +14,8 @@ import (
 
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/internal/core"
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/ratchettest"
 	"github.com/ratchet/ratchet/view"
 	"github.com/ratchet/ratchet/view/natskv"
@@ -148,7 +148,7 @@ func (i *instance) run() (stop func()) {
 	return stop
 }
 
-func (i *instance) core() *core.Engine { return (*core.Engine)(i.engine) }
+func (i *instance) core() *core.Engine { return core.Of(i.engine) }
 
 // letters waits until there are n dead letters, and returns them with their bytes.
 func (i *instance) letters(n int) (letters []notes.Note) {
@@ -173,7 +173,7 @@ func (i *instance) letters(n int) (letters []notes.Note) {
 }
 
 func (i *instance) replay(letter notes.Note) {
-	must(i.t, i.core().Lane(letter.Lane).Enqueue(i.t.Context(), 0, lane.Ask{Key: letter.Key, Why: lane.Replay}))
+	must(i.t, i.core().Queue(letter.Queue).Enqueue(i.t.Context(), 0, queue.Request{Key: letter.Key, Reason: queue.Replay}))
 }
 
 func (r *rig) publish(events ...view.RawEvent) {

@@ -10,10 +10,10 @@ import (
 	"github.com/ratchet/ratchet/internal/retry"
 )
 
-// maxAckPending lets several instances fill their lanes.
+// maxAckPending lets several instances fill their queues.
 const maxAckPending = 20_000
 
-// A lane key is one of these, followed by a model's ID or a dead letter's.
+// A queue key is one of these, followed by a model's ID or a dead letter's.
 const (
 	modelKey  = "model:"
 	letterKey = "dead:"

@@ -151,9 +151,9 @@ func TestIntakePausesWhileTheStoreIsDown(t *testing.T) {
 
 	elsewhere.Stop()
 	r.publish(event("update", "m0", 2, `{"balance":2}`))
-	ratchettest.Until(t, "the lane is paused", i.core().Lane("accounts").Paused)
-	// A paused lane fills its hands, and then takes no more.
-	count := i.core().Lane("accounts").MaxHeld + 1000
+	ratchettest.Until(t, "the lane is paused", i.core().Queue("accounts").Paused)
+	// A paused queue fills its hands, and then takes no more.
+	count := i.core().Queue("accounts").MaxHeld + 1000
 	for n := range count {
 		data, err := json.Marshal(event("create", fmt.Sprint("m", 1+n), 1, `{"name":"n"}`))
 		must(t, err)
@@ -192,7 +192,7 @@ func TestOneModelThatFailsHoldsUpNoOthers(t *testing.T) {
 	}
 	i.run()
 	ratchettest.Until(t, "the others are applied", func() bool { return i.Stats().Applied == 49 })
-	if i.core().Lane("accounts").Paused() {
+	if i.core().Queue("accounts").Paused() {
 		t.Error("one model paused the view")
 	}
 	cured.Store(true)

@@ -77,7 +77,7 @@ type View[M any] struct {
 // The engine may be nil for a view that has a Store and no Stream, which then needs no NATS and logs to slog.Default.
 func New[M any](engine *ratchet.Engine, config Config) *View[M] {
 	config.MaxModelBytes = cmp.Or(config.MaxModelBytes, defaultMaxModelBytes)
-	v := &View[M]{config: config, engine: (*core.Engine)(engine), store: config.Store, handlers: map[string]handler{}}
+	v := &View[M]{config: config, engine: core.Of(engine), store: config.Store, handlers: map[string]handler{}}
 	var err error
 	if v.schema, err = newSchema[M](); err != nil {
 		v.fail(err)
@@ -101,7 +101,7 @@ func New[M any](engine *ratchet.Engine, config Config) *View[M] {
 	}
 	declared := core.Type{Name: config.Name, Kind: "view", Explain: v.explain}
 	if !component.Taken(v.engine, config.Name) {
-		declared.Lane = newWorker(v).lane
+		declared.Queue = newWorker(v).queue
 	}
 	v.counts = v.engine.Declare(declared)
 	v.engine.Check(v.checkHandlers)

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ratchet/ratchet/internal/lane"
-	"github.com/ratchet/ratchet/internal/neighbour"
+	"github.com/ratchet/ratchet/internal/dependency"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/telemetry"
 )
@@ -20,17 +20,17 @@ import (
 // singlesAtOnce is how many models of a failed batch are tried at once, each on its own.
 const singlesAtOnce = 8
 
-// worker handles the batches of a view's lane.
+// worker handles the batches of a view's queue.
 type worker[M any] struct {
 	*View[M]
-	lane   *lane.Lane
-	health *neighbour.Neighbour
+	queue  *queue.Queue
+	health *dependency.Dependency
 }
 
 // task is the work on one item of a batch.
 type task struct {
 	target
-	item *lane.Item
+	item *queue.Item
 	// attempt counts the earlier tries.
 	attempt int
 	// owed says that an earlier try may have written the model and not reached the hook.
@@ -43,15 +43,15 @@ type task struct {
 }
 
 func newWorker[M any](v *View[M]) *worker[M] {
-	w := &worker[M]{View: v, health: v.engine.NewNeighbour(v.config.Name+" store", storeTimeout)}
-	w.lane = v.engine.NewLane(lane.Config{Name: v.config.Name, Handle: w.handle, Paused: w.health.Down})
+	w := &worker[M]{View: v, health: v.engine.NewDependency(v.config.Name+" store", storeTimeout)}
+	w.queue = v.engine.NewQueue(queue.Config{Name: v.config.Name, Handle: w.handle, Paused: w.health.Down})
 	if v.config.Stream != "" {
-		w.lane.Consume(v.consumer().Source(v.route))
+		w.queue.Consume(v.consumer().Source(v.route))
 	}
 	return w
 }
 
-func (w *worker[M]) handle(ctx context.Context, batch *lane.Batch) {
+func (w *worker[M]) handle(ctx context.Context, batch *queue.Batch) {
 	tasks := make([]task, len(batch.Items))
 	var writing []*task
 	for i, item := range batch.Items {
@@ -60,7 +60,7 @@ func (w *worker[M]) handle(ctx context.Context, batch *lane.Batch) {
 		}
 	}
 	// The ticket names the models whose hook is owed, should this instance die after the write.
-	if w.hook == nil || w.lane.Persist(ctx, func() error { return batch.Ticket.Open(ctx) }) == nil {
+	if w.hook == nil || w.queue.Persist(ctx, func() error { return batch.Ticket.Open(ctx) }) == nil {
 		w.writeAll(ctx, writing)
 	}
 	batch.Planned()
@@ -81,7 +81,7 @@ func (w *worker[M]) handle(ctx context.Context, batch *lane.Batch) {
 			batch.Done(t.item)
 		})
 	})
-	batch.Commit(ctx, func(wave []*lane.Item) error { return w.keepLetters(ctx, tasks, wave) })
+	batch.Commit(ctx, func(wave []*queue.Item) error { return w.keepLetters(ctx, tasks, wave) })
 }
 
 func inParallel(tasks []*task, limit int, do func(*task)) {
@@ -97,12 +97,12 @@ func inParallel(tasks []*task, limit int, do func(*task)) {
 }
 
 // plan runs the handlers of an item's events.
-func (w *worker[M]) plan(t *task, item *lane.Item) {
+func (w *worker[M]) plan(t *task, item *queue.Item) {
 	t.item = item
 	if id, ok := strings.CutPrefix(item.Key, modelKey); ok {
 		t.id = id
 	}
-	for _, ask := range item.Asks {
+	for _, ask := range item.Requests {
 		t.owed, t.attempt = true, max(t.attempt, ask.Attempt)
 	}
 	for _, delivery := range item.Deliveries {
@@ -138,7 +138,7 @@ func (w *worker[M]) writeAll(ctx context.Context, tasks []*task) {
 	}
 	inParallel(tasks, singlesAtOnce, func(t *task) {
 		t.owed, t.failure = true, err
-		if len(tasks) > 1 && !w.health.Down() && !lane.Closed(w.lane.Hurry()) {
+		if len(tasks) > 1 && !w.health.Down() && !queue.Closed(w.queue.Hurry()) {
 			t.failure = guard(func() error { return w.write(ctx, []*target{&t.target}) })
 		}
 		switch {
@@ -171,8 +171,8 @@ func (w *worker[M]) settle(ctx context.Context, t *task) bool {
 		w.counts.Count(telemetry.Retried, len(t.item.Deliveries))
 		t.letters = nil // their messages come again too
 		t.item.Redeliver(retry.Stored.Delay(t.attempt + 1))
-		for _, ask := range t.item.Asks {
-			t.later(ask.Why)
+		for _, ask := range t.item.Requests {
+			t.later(ask.Reason)
 		}
 		return true
 	}
@@ -192,27 +192,27 @@ func (w *worker[M]) settle(ctx context.Context, t *task) bool {
 }
 
 func (t *task) replayed() bool {
-	return slices.ContainsFunc(t.item.Asks, func(ask lane.Ask) bool { return ask.Why == lane.Replay })
+	return slices.ContainsFunc(t.item.Requests, func(ask queue.Request) bool { return ask.Reason == queue.Replay })
 }
 
 // later has the task's key come again, as a durable job.
-func (t *task) later(why lane.Why) {
-	if why != lane.Replay {
-		why = lane.Retry
+func (t *task) later(why queue.Reason) {
+	if why != queue.Replay {
+		why = queue.Retry
 	}
-	t.item.Again(retry.Stored.Delay(t.attempt+1), lane.Ask{Key: t.item.Key, Why: why, Attempt: t.attempt + 1})
+	t.item.Again(retry.Stored.Delay(t.attempt+1), queue.Request{Key: t.item.Key, Reason: why, Attempt: t.attempt + 1})
 }
 
 // follow runs a model's hook, or replays a dead letter.
 func (w *worker[M]) follow(ctx context.Context, t *task) {
-	why, work := lane.Retry, w.runHook
+	why, work := queue.Retry, w.runHook
 	if t.replayed() {
-		why = lane.Replay
+		why = queue.Replay
 	}
 	if t.id == "" {
 		work = w.replay
 	}
-	if lane.Closed(w.lane.Hurry()) {
+	if queue.Closed(w.queue.Hurry()) {
 		t.later(why)
 	} else if err := work(ctx, t); err != nil {
 		if t.attempt == 0 && !errors.Is(err, errOvertaken) {

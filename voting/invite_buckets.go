@@ -19,7 +19,7 @@ const invitedPrefix = "v1_vote_response_lfid_invite_sent."
 type buckets struct{ source, markers *store.Stream }
 
 func bucketsOf(e *ratchet.Engine) buckets {
-	engine := (*core.Engine)(e)
+	engine := core.Of(e)
 	open := func(name string) *store.Stream { return store.Bucket(engine.Env().JS, engine.Wire(), name) }
 	return buckets{open(engine.Config().Bucket), open(engine.Config().Markers)}
 }

@@ -75,7 +75,7 @@ func (p *inviting) guest(id, pollID, fields string) {
 // job waits until a response's first invite job is in this state.
 func (p *inviting) job(id, state string) {
 	p.t.Helper()
-	types := (*core.Engine)(p.engine).Types()
+	types := core.Of(p.engine).Types()
 	explain := types[slices.IndexFunc(types, func(t core.Type) bool { return t.Name == "invite" })].Explain
 	ratchettest.Eventually(p.t, func() error {
 		got, err := explain(p.t.Context(), id)

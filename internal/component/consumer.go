@@ -12,7 +12,7 @@ import (
 
 	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/internal/intake"
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
@@ -36,9 +36,9 @@ type Consumer struct {
 	MaxAckPending int
 }
 
-// Source feeds a lane from the consumer, which it creates or updates.
-func (c Consumer) Source(route func(*intake.Message) (key string, routed any)) lane.Source {
-	return lane.Source{Stream: c.Stream, Consumer: c.Name, AckWait: c.AckWait, Route: route, Prepare: func(ctx context.Context) error {
+// Source feeds a queue from the consumer, which it creates or updates.
+func (c Consumer) Source(route func(*intake.Message) (key string, routed any)) queue.Source {
+	return queue.Source{Stream: c.Stream, Consumer: c.Name, AckWait: c.AckWait, Route: route, Prepare: func(ctx context.Context) error {
 		stream, err := c.open(ctx)
 		if err != nil {
 			return err

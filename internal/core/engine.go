@@ -1,5 +1,5 @@
 // Package core is the runtime that entities, views and inboxes declare themselves to.
-// It owns the program's streams, the heartbeat, readiness, and the start and drain of every lane.
+// It owns the program's streams, the heartbeat, readiness, and the start and drain of every queue.
 package core
 
 import (
@@ -14,11 +14,11 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/ratchet/ratchet/internal/dependency"
 	"github.com/ratchet/ratchet/internal/health"
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/lease"
-	"github.com/ratchet/ratchet/internal/neighbour"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/telemetry"
 	"github.com/ratchet/ratchet/internal/wire"
@@ -40,21 +40,22 @@ type Config struct {
 // Declare everything before Run, from one goroutine.
 type Engine struct {
 	config  Config
-	env     lane.Env
+	env     queue.Env
 	wire    *wire.Client
 	notes   *notes.Store
 	metrics *telemetry.Metrics
 
-	streams    []ownStream
-	lanes      []*lane.Lane
-	types      []Type
-	neighbours []*neighbour.Neighbour
-	services   []func(stop, work context.Context)
-	afterDrain []func()
-	extensions []any
-	follows    []string
-	mistakes   []error
-	checks     []func() error
+	streams      []ownStream
+	queues       []*queue.Queue
+	types        []Type
+	activities   []Activity
+	dependencies []*dependency.Dependency
+	services     []func(stop, work context.Context)
+	afterDrain   []func()
+	extensions   []any
+	follows      []string
+	mistakes     []error
+	checks       []func() error
 
 	started atomic.Pointer[time.Time]
 	stopped atomic.Bool
@@ -78,11 +79,11 @@ func New(js jetstream.JetStream, config Config) (*Engine, error) {
 	config.Settle = cmp.Or(config.Settle, 15*time.Second)
 
 	e := &Engine{config: config, wire: wire.New(js.Conn()), metrics: telemetry.New()}
-	e.env = lane.Env{JS: js, Log: config.Logger, Health: health.NewBoard(config.Logger)}
+	e.env = queue.Env{JS: js, Log: config.Logger, Health: health.NewBoard(config.Logger)}
 	e.env.State = e.NewStream("state", jetstream.LimitsPolicy)
 	e.env.Jobs = e.NewStream("jobs", jetstream.WorkQueuePolicy)
 	e.env.Lease = lease.New(e.env.State, config.Lease)
-	e.env.Tickets = lane.NewTickets(e.env.State, e.env.Lease)
+	e.env.Tickets = queue.NewTickets(e.env.State, e.env.Lease)
 	e.notes = notes.New(e.env.State)
 	e.env.Health.Report(enginePart, health.ErrStarting)
 	return e, nil
@@ -95,7 +96,7 @@ const NameRule = "1 to 64 letters, digits, '-' or '_'"
 func (e *Engine) Config() Config { return e.config }
 
 // Env returns the connection, streams, lease, tickets, health and logger.
-func (e *Engine) Env() lane.Env { return e.env }
+func (e *Engine) Env() queue.Env { return e.env }
 
 // Wire returns the client for store.Bucket and other pipelined requests.
 func (e *Engine) Wire() *wire.Client { return e.wire }
@@ -118,38 +119,38 @@ func (e *Engine) Reject(format string, args ...any) {
 // Check has Run and Attach call check, for a mistake that shows only once everything is declared.
 func (e *Engine) Check(check func() error) { e.checks = append(e.checks, check) }
 
-// NewLane declares a lane, which Run runs.
-func (e *Engine) NewLane(config lane.Config) *lane.Lane {
-	l := lane.New(e.env, config)
-	e.lanes = append(e.lanes, l)
+// NewQueue declares a queue, which Run runs.
+func (e *Engine) NewQueue(config queue.Config) *queue.Queue {
+	l := queue.New(e.env, config)
+	e.queues = append(e.queues, l)
 	e.Go(l.Run)
 	return l
 }
 
-// Lanes returns the declared lanes.
-func (e *Engine) Lanes() []*lane.Lane { return e.lanes }
+// Queues returns the declared queues.
+func (e *Engine) Queues() []*queue.Queue { return e.queues }
 
-// Lane returns the lane of that name, or nil.
-func (e *Engine) Lane(name string) *lane.Lane {
-	if i := slices.IndexFunc(e.lanes, func(l *lane.Lane) bool { return l.Name == name }); i >= 0 {
-		return e.lanes[i]
+// Queue returns the queue of that name, or nil.
+func (e *Engine) Queue(name string) *queue.Queue {
+	if i := slices.IndexFunc(e.queues, func(l *queue.Queue) bool { return l.Name == name }); i >= 0 {
+		return e.queues[i]
 	}
 	return nil
 }
 
-// NewNeighbour declares a neighbour, whose health then shows in metrics and heartbeats.
-func (e *Engine) NewNeighbour(name string, timeout time.Duration) *neighbour.Neighbour {
+// NewDependency declares a dependency, whose health then shows in metrics and heartbeats.
+func (e *Engine) NewDependency(name string, timeout time.Duration) *dependency.Dependency {
 	e.Declaring()
-	if name == "" || slices.ContainsFunc(e.neighbours, func(n *neighbour.Neighbour) bool { return n.Name == name }) {
+	if name == "" || slices.ContainsFunc(e.dependencies, func(n *dependency.Dependency) bool { return n.Name == name }) {
 		e.Reject("the name %q of a sink, lookup or store must be unique and not empty", name)
 	}
-	n := neighbour.New(name, timeout, e.env.Log)
-	e.neighbours = append(e.neighbours, n)
+	n := dependency.New(name, timeout, e.env.Log)
+	e.dependencies = append(e.dependencies, n)
 	return n
 }
 
-// Neighbours returns the declared neighbours.
-func (e *Engine) Neighbours() []*neighbour.Neighbour { return e.neighbours }
+// Dependencies returns the declared dependencies.
+func (e *Engine) Dependencies() []*dependency.Dependency { return e.dependencies }
 
 // Go has Run call service once the streams exist. It should wind down when stop ends, and must return when work does.
 func (e *Engine) Go(service func(stop, work context.Context)) {
@@ -164,8 +165,8 @@ func (e *Engine) AfterDrain(cleanUp func()) { e.afterDrain = append(e.afterDrain
 type Type struct {
 	Name string
 	// Kind is "entity", "view" or "inbox".
-	Kind string
-	Lane *lane.Lane
+	Kind  string
+	Queue *queue.Queue
 	// Explain, if set, describes what is stored for an ID, without its personal data. It needs only Attach.
 	Explain func(ctx context.Context, id string) (Explanation, error)
 }
@@ -209,7 +210,7 @@ func Extension[T any](e *Engine, create func(*Engine) T) (value T) {
 	return value
 }
 
-// check returns the mistakes in the declarations. Lanes are named after types, so they come second.
+// check returns the mistakes in the declarations. Queues are named after types, so they come second.
 func (e *Engine) check() error {
 	if len(e.mistakes) > 0 {
 		return errors.Join(e.mistakes...)
@@ -219,8 +220,8 @@ func (e *Engine) check() error {
 			return fmt.Errorf("ratchet: %w", err)
 		}
 	}
-	for _, l := range e.lanes {
-		if e.Lane(l.Name) != l {
+	for _, l := range e.queues {
+		if e.Queue(l.Name) != l {
 			return fmt.Errorf("ratchet: the name %q is taken: rename the view or inbox", l.Name)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	json "github.com/goccy/go-json"
 
-	"github.com/ratchet/ratchet/internal/neighbour"
+	"github.com/ratchet/ratchet/internal/dependency"
 	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/telemetry"
 )
@@ -22,9 +22,9 @@ type Instance struct {
 	// Problem says why the instance is not ready, if it is not.
 	Problem string `json:"problem,omitempty"`
 	// Follows lists the subjects of the instance's entities.
-	Follows    []string           `json:"follows,omitempty"`
-	Counts     []telemetry.Count  `json:"counts"`
-	Neighbours []neighbour.Report `json:"neighbours"`
+	Follows      []string            `json:"follows,omitempty"`
+	Counts       []telemetry.Count   `json:"counts"`
+	Dependencies []dependency.Report `json:"neighbours"`
 }
 
 // Follow adds a subject to Instance.Follows.
@@ -36,8 +36,8 @@ func (e *Engine) heartbeat() []byte {
 	if err := e.Ready(); err != nil {
 		instance.Problem = err.Error()
 	}
-	for _, n := range e.neighbours {
-		instance.Neighbours = append(instance.Neighbours, n.Report())
+	for _, n := range e.dependencies {
+		instance.Dependencies = append(instance.Dependencies, n.Report())
 	}
 	return store.Encode(instance)
 }

@@ -39,12 +39,12 @@ func (e *Engine) observe() (unregister func()) {
 		for _, count := range e.metrics.Counts() {
 			o.ObserveInt64(events, count.Total, metric.WithAttributes(attribute.String("type", count.Type), attribute.String("outcome", count.Outcome)))
 		}
-		for _, l := range e.lanes {
+		for _, l := range e.queues {
 			count, oldest := l.Backlog()
 			o.ObserveFloat64(backlog, float64(count), label("lane", l.Name))
 			o.ObserveFloat64(age, oneIf(count > 0)*time.Since(oldest).Seconds(), label("lane", l.Name))
 		}
-		for _, n := range e.neighbours {
+		for _, n := range e.dependencies {
 			report := n.Report()
 			o.ObserveFloat64(up, oneIf(!report.Down), label("neighbour", n.Name))
 			o.ObserveFloat64(window, float64(report.Window), label("neighbour", n.Name))

@@ -102,13 +102,13 @@ func (e *Engine) createStreams(ctx context.Context) error {
 	return nil
 }
 
-// replicas goes by the sources that exist, so that a missing one holds up only its own lane.
+// replicas goes by the sources that exist, so that a missing one holds up only its own queue.
 func (e *Engine) replicas(ctx context.Context) (int, error) {
 	replicas := e.config.Replicas
 	if replicas > 0 {
 		return replicas, nil
 	}
-	for _, l := range e.lanes {
+	for _, l := range e.queues {
 		for _, source := range l.Sources() {
 			stream, err := e.env.JS.Stream(ctx, source.Stream)
 			if errors.Is(err, jetstream.ErrStreamNotFound) {

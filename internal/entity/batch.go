@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 )
 
@@ -23,15 +23,15 @@ const (
 	maxStrangerAttempts = 1000
 )
 
-// batch is the work on one lane.Batch.
+// batch is the work on one queue.Batch.
 type batch struct {
 	*planner
-	*lane.Batch
+	*queue.Batch
 	works  []*work
 	rounds int
 }
 
-func (s *Syncer) handle(ctx context.Context, items *lane.Batch) {
+func (s *Syncer) handle(ctx context.Context, items *queue.Batch) {
 	loaded := &s.loaded[0]
 	if items.Background {
 		loaded = &s.loaded[1]
@@ -52,7 +52,7 @@ func (s *Syncer) handle(ctx context.Context, items *lane.Batch) {
 		b.runRounds(ctx)
 		return nil
 	})
-	items.Commit(ctx, func(wave []*lane.Item) error { return b.finish(ctx, wave) })
+	items.Commit(ctx, func(wave []*queue.Item) error { return b.finish(ctx, wave) })
 	_ = rounds.Wait()
 }
 
@@ -71,12 +71,12 @@ func (b *batch) runRounds(ctx context.Context) {
 		}
 		ready := gate.sift(open)
 		switch {
-		case ctx.Err() != nil || lane.Closed(b.lane.Hurry()) || len(ready) == 0 && time.Since(progress) > blockedLimit:
+		case ctx.Err() != nil || queue.Closed(b.queue.Hurry()) || len(ready) == 0 && time.Since(progress) > blockedLimit:
 			b.postpone(open...)
 		case len(ready) == 0:
 			gate.wait(ctx)
 		default:
-			_ = b.lane.Persist(ctx, func() error { return b.round(ctx, ready) }) // fails only when ctx has ended
+			_ = b.queue.Persist(ctx, func() error { return b.round(ctx, ready) }) // fails only when ctx has ended
 		}
 	}
 }
@@ -84,7 +84,7 @@ func (b *batch) runRounds(ctx context.Context) {
 func (b *batch) round(ctx context.Context, works []*work) (err error) {
 	b.rounds++
 	works = slices.DeleteFunc(slices.Clone(works), func(w *work) bool { return w.stage == handed || w.stage == blocked })
-	if !b.Ticket.Held() || lane.Closed(b.lane.Hurry()) {
+	if !b.Ticket.Held() || queue.Closed(b.queue.Hurry()) {
 		b.postpone(works...)
 		return nil
 	}
@@ -118,7 +118,7 @@ func (b *batch) round(ctx context.Context, works []*work) (err error) {
 
 func (b *batch) guessable() bool {
 	return len(b.works) <= blindLimit && !slices.ContainsFunc(b.works, func(w *work) bool {
-		return len(w.item.Asks) > 0 || w.redelivered()
+		return len(w.item.Requests) > 0 || w.redelivered()
 	})
 }
 
@@ -168,7 +168,7 @@ func (b *batch) take(ctx context.Context, found *stored) error {
 	b.postpone(busy...)
 	for _, w := range found.works {
 		// Whoever stored a state after the one that failed has taken the retry over.
-		if w.stage == toPlan && !w.claimed && w.only(func(ask lane.Ask) bool { return ask.Why == lane.Retry && ask.Token < w.seq }) {
+		if w.stage == toPlan && !w.claimed && w.only(func(ask queue.Request) bool { return ask.Reason == queue.Retry && ask.Token < w.seq }) {
 			b.hand(w, unchanged)
 		}
 	}
@@ -179,23 +179,23 @@ func (b *batch) take(ctx context.Context, found *stored) error {
 func (b *batch) postpone(works ...*work) {
 	for _, w := range works {
 		attempt := 0
-		for _, ask := range w.item.Asks {
+		for _, ask := range w.item.Requests {
 			attempt = max(attempt, ask.Attempt)
 		}
-		asks := slices.Clone(w.item.Asks)
+		asks := slices.Clone(w.item.Requests)
 		if len(w.item.Deliveries) > 0 || w.claimed {
-			asks = append(asks, lane.Ask{Key: w.item.Key})
+			asks = append(asks, queue.Request{Key: w.item.Key})
 		}
 		if w.inDoubt {
-			asks = append(asks, lane.Ask{Key: w.item.Key, Why: lane.Recover})
+			asks = append(asks, queue.Request{Key: w.item.Key, Reason: queue.Recover})
 		}
 		delay := retry.Quick.Delay(attempt + 1)
 		if w.parentBehind != "" {
 			// In the same job, so that they come in the same batch.
-			w.item.Again(delay, lane.Ask{Key: w.parentBehind})
+			w.item.Again(delay, queue.Request{Key: w.parentBehind})
 		}
 		slices.SortFunc(asks, compareAsks)
-		for _, ask := range slices.CompactFunc(asks, func(a, b lane.Ask) bool { return compareAsks(a, b) == 0 }) {
+		for _, ask := range slices.CompactFunc(asks, func(a, b queue.Request) bool { return compareAsks(a, b) == 0 }) {
 			if ask.Attempt = attempt + 1; w.kind != nil || attempt < maxStrangerAttempts {
 				w.item.Again(delay, ask)
 			}

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 )
@@ -45,7 +45,7 @@ func (b *batch) planAndClaim(ctx context.Context, works []*work, blind bool) ([]
 // idle reports whether the plan needs no write at all.
 func (w *work) idle() bool {
 	return !w.sending && !w.sharing && !w.claimed && w.next.same(&w.prior) && !w.interrupted() && !w.renotes() && !w.asked(whyWake) &&
-		(len(w.next.Needs) == 0 || len(w.item.Asks) == 0) // only a claim checks a cached parent
+		(len(w.next.Needs) == 0 || len(w.item.Requests) == 0) // only a claim checks a cached parent
 }
 
 // claim writes each work's state, then the edges, in one pipeline. A write for a parent is conditional on
@@ -60,7 +60,7 @@ func (b *batch) claim(ctx context.Context, works []*work, blind bool) ([]*work, 
 		if len(w.sends) > 0 {
 			w.next.Sent = max(now, w.prior.Sent+1)
 		}
-		if w.asked(lane.Recover) && w.prior.Sent != 0 {
+		if w.asked(queue.Recover) && w.prior.Sent != 0 {
 			w.next.Unsure = now
 		}
 		writes[i], wasClaimed[i], w.claimed = w.stateWrite(), w.claimed, true

@@ -14,7 +14,7 @@ import (
 
 	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/intake"
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 )
@@ -43,7 +43,7 @@ func (c *consumer) startedOver(w *work) bool {
 
 func (s *Syncer) declareConsumer() {
 	s.consumer.pass.clean = make(chan int64, 1)
-	s.lane.Consume(lane.Source{
+	s.queue.Consume(queue.Source{
 		Stream: s.source.Name(), Consumer: s.config.Consumer, AckWait: s.ackWait(), Reloadable: true,
 		Prepare: s.prepare, Disturbed: s.consumer.pass.disturb,
 		Route: func(m *intake.Message) (string, any) {

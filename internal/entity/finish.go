@@ -6,9 +6,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ratchet/ratchet/internal/lane"
-	"github.com/ratchet/ratchet/internal/neighbour"
+	"github.com/ratchet/ratchet/internal/dependency"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 )
@@ -16,7 +16,7 @@ import (
 const maxReason = 500
 
 // finish stores all that must be durable before a wave's claims count as committed. It is repeated after an error.
-func (b *batch) finish(ctx context.Context, wave []*lane.Item) error {
+func (b *batch) finish(ctx context.Context, wave []*queue.Item) error {
 	works := make([]*work, 0, len(wave))
 	var abandoned []string
 	for _, item := range wave {
@@ -52,7 +52,7 @@ func (w *work) fail(err error) {
 	next := &w.next
 	w.err, next.Dirty, next.Attempts, next.Waits = err, true, w.prior.Attempts, "retrying its build"
 	if f, ok := errors.AsType[*failure](err); ok {
-		next.Waits = "retrying " + f.neighbour.Name
+		next.Waits = "retrying " + f.dependency.Name
 	}
 	if tried(err) {
 		next.Attempts++
@@ -71,7 +71,7 @@ func (w *work) sendError() (unanswered bool, decisive error) {
 		if err != nil && (decisive == nil || retry.IsPermanent(decisive) || !tried(decisive) && !retry.IsPermanent(err)) {
 			decisive = err
 		}
-		unanswered = unanswered || errors.Is(err, neighbour.ErrTimeout) || errors.Is(err, context.DeadlineExceeded)
+		unanswered = unanswered || errors.Is(err, dependency.ErrTimeout) || errors.Is(err, context.DeadlineExceeded)
 	}
 	return unanswered, decisive
 }
@@ -124,7 +124,7 @@ func (b *batch) putMarkers(ctx context.Context, works []*work) error {
 
 // renotes reports whether the record's dead letter may be missing, or is wanted afresh.
 func (w *work) renotes() bool {
-	return w.asked(lane.Replay) || w.prior.Reason != "" && w.redelivered()
+	return w.asked(queue.Replay) || w.prior.Reason != "" && w.redelivered()
 }
 
 func (b *batch) putNotes(ctx context.Context, works []*work) error {
@@ -133,7 +133,7 @@ func (b *batch) putNotes(ctx context.Context, works []*work) error {
 	for _, w := range works {
 		prior, next, unsure := &w.prior, &w.next, w.interrupted()
 		replace := func(status notes.Status, had bool, note notes.Note) {
-			note.Ref, note.Lane, note.Key = notes.Ref{Status: status, Kind: w.kind.Name, ID: w.id}, laneName, w.item.Key
+			note.Ref, note.Queue, note.Key = notes.Ref{Status: status, Kind: w.kind.Name, ID: w.id}, queueName, w.item.Key
 			if had {
 				stale = append(stale, note.Ref)
 			}
@@ -170,18 +170,18 @@ func (b *batch) askAgain(w *work, now time.Time) {
 	key := w.item.Key
 	switch {
 	case w.seq == 0:
-		w.item.Again(0, lane.Ask{Key: key, Why: lane.Recover}) // the claim was taken from us
+		w.item.Again(0, queue.Request{Key: key, Reason: queue.Recover}) // the claim was taken from us
 	case retry.IsPermanent(w.err):
 	case errors.Is(w.err, errStopping):
-		w.item.Again(0, lane.Ask{Key: key, Why: lane.Retry, Token: w.seq})
+		w.item.Again(0, queue.Request{Key: key, Reason: queue.Retry, Token: w.seq})
 	case w.err != nil:
 		attempts := w.next.Attempts
-		if f, ok := errors.AsType[*failure](w.err); ok && f.neighbour.Down() {
+		if f, ok := errors.AsType[*failure](w.err); ok && f.dependency.Down() {
 			attempts = min(attempts, 2) // the pause paces it, and it should be ready when that ends
 		}
-		w.item.Again(retry.Stored.Delay(attempts), lane.Ask{Key: key, Why: lane.Retry, Token: w.seq})
+		w.item.Again(retry.Stored.Delay(attempts), queue.Request{Key: key, Reason: queue.Retry, Token: w.seq})
 	case b.mayBeOvertaken(w, now):
-		w.item.Again(b.config.Settle, lane.Ask{Key: key, Why: whySettle, Token: uint64(w.next.Sent)}) //nolint:gosec // a time after 1970
+		w.item.Again(b.config.Settle, queue.Request{Key: key, Reason: whySettle, Token: uint64(w.next.Sent)}) //nolint:gosec // a time after 1970
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 )
 
 // gate waits for the first of the channels that blocked works wait for.
@@ -22,7 +22,7 @@ func newGate() *gate {
 func (g *gate) sift(works []*work) []*work {
 	ready := make([]*work, 0, len(works))
 	for _, w := range works {
-		if w.stage == blocked && lane.Closed(w.blockedOn) {
+		if w.stage == blocked && queue.Closed(w.blockedOn) {
 			w.stage = toPlan
 		}
 		if w.stage != blocked {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ratchet/ratchet/internal/flat"
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
@@ -90,7 +90,7 @@ func (s *Syncer) Inspect(ctx context.Context, keys []string, patience time.Durat
 	}
 	works := make([]*work, len(keys))
 	for i, key := range keys {
-		w := &work{item: &lane.Item{Key: key, Asks: []lane.Ask{{Key: key, Why: Repair}}}}
+		w := &work{item: &queue.Item{Key: key, Requests: []queue.Request{{Key: key, Reason: Repair}}}}
 		if w.kind, w.id = s.Route(key); w.kind == nil {
 			return fmt.Errorf("no entity has the key %q", key)
 		}
@@ -134,7 +134,7 @@ func (s *Syncer) Inspect(ctx context.Context, keys []string, patience time.Durat
 
 // Pending reports whether some parent's children are still to be built again, and whether a resync is still to end.
 func (s *Syncer) Pending(ctx context.Context) (waking, scanning bool, err error) {
-	tasks := laneName + ".task."
+	tasks := queueName + ".task."
 	entries, err := s.env.Jobs.Fetch(ctx, store.Query{Next: tasks + wakeTask + ".*", Seq: 1}, store.Query{Next: tasks + resyncTask + ".*", Seq: 1})
 	return entries[0].Seq != 0, entries[1].Seq != 0, err
 }

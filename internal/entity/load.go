@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
@@ -24,18 +24,18 @@ func (p *planner) load(ctx context.Context, works []*work) error {
 	var wakes, doubted []*work
 	for _, w := range works {
 		if w.newest == nil && len(w.item.Deliveries) > 0 {
-			w.newest = delivered(slices.MaxFunc(w.item.Deliveries, func(a, b lane.Delivery) int {
+			w.newest = delivered(slices.MaxFunc(w.item.Deliveries, func(a, b queue.Delivery) int {
 				return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Seq, b.Seq))
 			}))
 		}
 		follows := w.newest != nil && w.newest.follows(w.prior.Seen)
 		switch {
-		case follows && (w.sourced || len(w.item.Asks) == 0 && !w.redelivered()):
+		case follows && (w.sourced || len(w.item.Requests) == 0 && !w.redelivered()):
 		case !validID(w.id):
 			if !follows {
 				w.newest = nil
 			}
-		case w.newest == nil && w.only(func(ask lane.Ask) bool { return ask.Why == whyWake }):
+		case w.newest == nil && w.only(func(ask queue.Request) bool { return ask.Reason == whyWake }):
 			wakes = append(wakes, w)
 		default:
 			doubted = append(doubted, w)

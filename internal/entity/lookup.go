@@ -10,8 +10,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/ratchet/ratchet/internal/core"
-	"github.com/ratchet/ratchet/internal/lane"
-	"github.com/ratchet/ratchet/internal/neighbour"
+	"github.com/ratchet/ratchet/internal/dependency"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 )
@@ -27,11 +27,11 @@ const (
 	failedFor  = 250 * time.Millisecond
 )
 
-// Lookup is a cached question to a neighbour.
+// Lookup is a cached question to a dependency.
 type Lookup struct {
-	name      string
-	find      func(context.Context, string) (string, error)
-	neighbour *neighbour.Neighbour
+	name       string
+	find       func(context.Context, string) (string, error)
+	dependency *dependency.Dependency
 
 	mu      sync.Mutex
 	answers *lru.Cache[string, *answer]
@@ -45,15 +45,15 @@ type answer struct {
 	expires time.Time
 }
 
-// failure is an error from a neighbour.
+// failure is an error from a dependency.
 type failure struct {
-	neighbour *neighbour.Neighbour
-	err       error
-	// own says that the neighbour has answered for another key since.
+	dependency *dependency.Dependency
+	err        error
+	// own says that the dependency has answered for another key since.
 	own bool
 }
 
-func (f *failure) Error() string { return f.neighbour.Name + ": " + f.err.Error() }
+func (f *failure) Error() string { return f.dependency.Name + ": " + f.err.Error() }
 func (f *failure) Unwrap() error { return f.err }
 
 // NewLookup declares a lookup.
@@ -61,8 +61,8 @@ func (s *Syncer) NewLookup(name string, find func(context.Context, string) (stri
 	if !store.ValidName(name) || find == nil {
 		s.engine.Reject("the lookup %q needs a function, and a name of %s", name, core.NameRule)
 	}
-	l := &Lookup{name: name, find: find, neighbour: s.engine.NewNeighbour(name, lookupTimeout), answers: newCache[*answer]()}
-	s.lookups[name], s.neighbours = l, append(s.neighbours, l.neighbour)
+	l := &Lookup{name: name, find: find, dependency: s.engine.NewDependency(name, lookupTimeout), answers: newCache[*answer]()}
+	s.lookups[name], s.dependencies = l, append(s.dependencies, l.dependency)
 	return l
 }
 
@@ -78,7 +78,7 @@ func (b *Builder) Lookup(l *Lookup, key string, optional bool) (string, error) {
 		b.planner.answers[n] = a
 	}
 	switch {
-	case !lane.Closed(a.done):
+	case !queue.Closed(a.done):
 		return "", b.Fail(blockedError{a.done})
 	case a.err == nil:
 		return a.value, nil
@@ -106,7 +106,7 @@ func (*Builder) impossible(optional bool, err error) error {
 func (l *Lookup) answer(ctx context.Context, key string, anew bool) *answer {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if a, ok := l.answers.Get(key); ok && (!lane.Closed(a.done) || !anew && time.Now().Before(a.expires)) {
+	if a, ok := l.answers.Get(key); ok && (!queue.Closed(a.done) || !anew && time.Now().Before(a.expires)) {
 		return a
 	}
 	a := &answer{done: make(chan struct{})}
@@ -118,7 +118,7 @@ func (l *Lookup) answer(ctx context.Context, key string, anew bool) *answer {
 func (l *Lookup) ask(ctx context.Context, key string, a *answer) {
 	defer close(a.done)
 	found := make(chan string, 1)
-	err := l.neighbour.Do(ctx, "", func(ctx context.Context) (bool, error) {
+	err := l.dependency.Do(ctx, "", func(ctx context.Context) (bool, error) {
 		value, err := l.findSafely(ctx, key)
 		found <- value
 		return answered(err), err
@@ -127,18 +127,18 @@ func (l *Lookup) ask(ctx context.Context, key string, a *answer) {
 	switch a.err = err; {
 	case err == nil:
 		a.value = <-found
-		l.neighbour.Proven.Store(&key)
+		l.dependency.Proven.Store(&key)
 	case errors.Is(err, ErrNotFound):
 		lasts = missingFor
 	case !answered(err):
 		lasts = failedFor
-		a.err = &failure{l.neighbour, err, !errors.Is(err, neighbour.ErrDown) && l.answersOthers(ctx, key)}
+		a.err = &failure{l.dependency, err, !errors.Is(err, dependency.ErrDown) && l.answersOthers(ctx, key)}
 	}
 	a.expires = time.Now().Add(lasts)
 }
 
 func (l *Lookup) answersOthers(ctx context.Context, failed string) bool {
-	known := l.neighbour.Proven.Load()
+	known := l.dependency.Proven.Load()
 	if known == nil || *known == failed {
 		return false
 	}
@@ -147,7 +147,7 @@ func (l *Lookup) answersOthers(ctx context.Context, failed string) bool {
 	if _, err := l.findSafely(ctx, *known); !answered(err) {
 		return false
 	}
-	l.neighbour.Answered()
+	l.dependency.Answered()
 	return true
 }
 

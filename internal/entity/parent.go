@@ -7,7 +7,7 @@ import (
 	json "github.com/goccy/go-json"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 )
@@ -149,7 +149,7 @@ func (b *batch) putShares(ctx context.Context, works []*work) error {
 	for len(works) > 0 {
 		// Checked after the sequences were read, so that no share replaces that of an instance which took over.
 		if !b.Ticket.Held() {
-			return lane.ErrLapsed
+			return queue.ErrLapsed
 		}
 		writes := make([]store.Write, len(works))
 		for i, w := range works {

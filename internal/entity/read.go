@@ -7,7 +7,7 @@ import (
 	json "github.com/goccy/go-json"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
@@ -70,7 +70,7 @@ func (s *Syncer) readMarkers(ctx context.Context, works []*work, fresh bool) ([]
 // apply puts what was fetched into the works that are still toRead, and returns those that another batch holds.
 func (s *Syncer) apply(ctx context.Context, found *stored, ticket string) (busy []*work, err error) {
 	var read, doubted []*work
-	var claims []lane.Claim
+	var claims []queue.Claim
 	for i, w := range found.works {
 		if w.stage != toRead {
 			continue
@@ -81,7 +81,7 @@ func (s *Syncer) apply(ctx context.Context, found *stored, ticket string) (busy 
 			return nil, err
 		}
 		w.seq, w.fresh, w.marker = entry.Seq, found.fresh, found.markers[i]
-		claim := lane.Claim{Key: w.item.Key, Seq: entry.Seq}
+		claim := queue.Claim{Key: w.item.Key, Seq: entry.Seq}
 		// Our own claim from an earlier round has sent nothing, so what came before it still stands.
 		if current.Ticket != ticket {
 			w.prior, w.written, claim.Ticket = current, entry.Time, current.Ticket

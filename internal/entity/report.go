@@ -121,7 +121,7 @@ func (b *batch) reportSends(ctx context.Context, w *work, now time.Time) {
 	}
 	if key := new(w.item.Key); w.next.Live {
 		for i := range w.sends {
-			w.sends[i].sink.neighbour.Proven.Store(key)
+			w.sends[i].sink.dependency.Proven.Store(key)
 		}
 	}
 	b.logEach(ctx, now, w.kind.texts.sentText(w), slog.String(w.kind.texts.idField, w.id))

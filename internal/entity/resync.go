@@ -14,7 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ratchet/ratchet/internal/component"
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
@@ -91,7 +91,7 @@ func (s *Syncer) start(ctx context.Context, request scan) (string, error) {
 	if request.Cause != CauseOperator {
 		name = fmt.Sprint(request.Cause, request.Types) // instances that start together ask for the same one
 	}
-	return request.ID, s.lane.Schedule(ctx, lane.Run{Task: resyncTask, Name: name, Data: store.Encode(request), Delay: s.env.Lease.Interval() / 4})
+	return request.ID, s.queue.Schedule(ctx, queue.Run{Task: resyncTask, Name: name, Data: store.Encode(request), Delay: s.env.Lease.Interval() / 4})
 }
 
 // Resyncs returns every resync that has a record, oldest first.
@@ -211,7 +211,7 @@ func (s *Syncer) runScan(ctx context.Context, progress *Progress) error {
 	pages := s.newPager()
 	err := s.Scan(ctx, progress.Types, progress.After, func(page []Scanned, total uint64) error {
 		for keys := range slices.Chunk(page, step) {
-			if lane.Closed(s.lane.Stopping()) {
+			if queue.Closed(s.queue.Stopping()) {
 				return errInterrupted
 			}
 			asks, err := s.asksFor(ctx, keys, progress.Cause)
@@ -237,11 +237,11 @@ func (s *Syncer) runScan(ctx context.Context, progress *Progress) error {
 	return s.save(ctx, progress)
 }
 
-func (s *Syncer) asksFor(ctx context.Context, page []Scanned, cause Cause) ([]lane.Ask, error) {
-	asks := make([]lane.Ask, 0, len(page))
+func (s *Syncer) asksFor(ctx context.Context, page []Scanned, cause Cause) ([]queue.Request, error) {
+	asks := make([]queue.Request, 0, len(page))
 	if cause == CauseOperator || cause == CauseTakeover {
 		for _, scanned := range page {
-			asks = append(asks, lane.Ask{Key: scanned.Key, Why: Resync})
+			asks = append(asks, queue.Request{Key: scanned.Key, Reason: Resync})
 		}
 		return asks, nil
 	}
@@ -255,7 +255,7 @@ func (s *Syncer) asksFor(ctx context.Context, page []Scanned, cause Cause) ([]la
 	}
 	for i, scanned := range page {
 		if known, err := decodeState(entries[i]); err != nil || !known.Seen.follows(version{scanned.Revision, scanned.Time.UnixNano()}) {
-			asks = append(asks, lane.Ask{Key: scanned.Key})
+			asks = append(asks, queue.Request{Key: scanned.Key})
 		}
 	}
 	return asks, nil

@@ -11,8 +11,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/nats-io/nats.go"
 
-	"github.com/ratchet/ratchet/internal/lane"
-	"github.com/ratchet/ratchet/internal/neighbour"
+	"github.com/ratchet/ratchet/internal/dependency"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/telemetry"
 	"github.com/ratchet/ratchet/internal/wire"
@@ -30,7 +30,7 @@ type send struct {
 	ctx    context.Context //nolint:containedctx // the send outlives the call that began it
 	batch  *batch
 	work   *work
-	call   neighbour.Call
+	call   dependency.Call
 	giveUp atomic.Value
 	tries  int
 	err    error
@@ -46,7 +46,7 @@ func (b *batch) launch(ctx context.Context, works []*work) error {
 		b.logProcessing(ctx, w)
 		b.leaveRounds(w)
 		if f, ok := errors.AsType[*failure](w.err); ok && !f.own && tried(f.err) {
-			f.neighbour.Failed(w.witness(), f.err)
+			f.dependency.Failed(w.witness(), f.err)
 		}
 		if len(w.sends) == 0 {
 			b.Done(w.item)
@@ -92,17 +92,17 @@ func (w *work) witness() string {
 	return w.item.Key
 }
 
-func (m *send) submit(call *neighbour.Call) {
+func (m *send) submit(call *dependency.Call) {
 	call.Work, call.Record, call.Background = m, m.work.witness(), m.batch.Background
-	m.sink.neighbour.Submit(call)
+	m.sink.dependency.Submit(call)
 }
 
-// Start implements neighbour.Work.
-func (m *send) Start(call *neighbour.Call) error {
+// Start implements dependency.Work.
+func (m *send) Start(call *dependency.Call) error {
 	switch {
 	case !m.batch.Ticket.Held():
-		return lane.ErrLapsed
-	case lane.Closed(m.batch.lane.Hurry()):
+		return queue.ErrLapsed
+	case queue.Closed(m.batch.queue.Hurry()):
 		return errStopping
 	}
 	giveUp, err := m.sink.start(m.ctx, m.message, call)
@@ -112,7 +112,7 @@ func (m *send) Start(call *neighbour.Call) error {
 	return err
 }
 
-// Done implements neighbour.Work.
+// Done implements dependency.Work.
 func (m *send) Done(err error) {
 	m.tries++
 	switch {
@@ -120,24 +120,24 @@ func (m *send) Done(err error) {
 	case errors.Is(err, ErrQueued):
 		m.sink.queued.Store(time.Now().UnixMicro())
 		err = nil
-	case errors.Is(err, neighbour.ErrTimeout):
+	case errors.Is(err, dependency.ErrTimeout):
 		if giveUp, ok := m.giveUp.Load().(func()); ok {
 			giveUp()
 		}
-	case tried(err) && !retry.IsPermanent(err) && m.tries < quickTries && m.work.witness() != "" && !m.sink.neighbour.Down():
-		time.AfterFunc(retry.Quick.Delay(m.tries), func() { m.submit(new(neighbour.Call)) })
+	case tried(err) && !retry.IsPermanent(err) && m.tries < quickTries && m.work.witness() != "" && !m.sink.dependency.Down():
+		time.AfterFunc(retry.Quick.Delay(m.tries), func() { m.submit(new(dependency.Call)) })
 		return
 	}
 	if err != nil {
-		m.err = &failure{neighbour: m.sink.neighbour, err: err}
+		m.err = &failure{dependency: m.sink.dependency, err: err}
 	}
 	if m.work.unanswered.Add(-1) == 0 {
 		m.batch.Done(m.work.item)
 	}
 }
 
-// tried reports whether err came from the neighbour, rather than from our holding back.
+// tried reports whether err came from the dependency, rather than from our holding back.
 func tried(err error) bool {
-	return !errors.Is(err, neighbour.ErrDown) && !errors.Is(err, errStopping) && !errors.Is(err, lane.ErrLapsed) &&
+	return !errors.Is(err, dependency.ErrDown) && !errors.Is(err, errStopping) && !errors.Is(err, queue.ErrLapsed) &&
 		!errors.Is(err, wire.ErrDisconnected)
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/ratchet/ratchet/internal/lane"
-	"github.com/ratchet/ratchet/internal/neighbour"
+	"github.com/ratchet/ratchet/internal/dependency"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/telemetry"
 	"github.com/ratchet/ratchet/internal/wire"
@@ -36,11 +36,11 @@ type Message struct {
 	Data    []byte
 }
 
-// Sink is a neighbour that takes messages.
+// Sink is a dependency that takes messages.
 type Sink struct {
-	neighbour *neighbour.Neighbour
+	dependency *dependency.Dependency
 	// start sends a message without waiting, and may return what to call if no answer comes in time.
-	start func(ctx context.Context, m Message, call *neighbour.Call) (giveUp func(), err error)
+	start func(ctx context.Context, m Message, call *dependency.Call) (giveUp func(), err error)
 	// payload is the largest message that NATS takes, as of the last batch. It is nil for other sinks.
 	payload *atomic.Int64
 	quiet   bool
@@ -49,7 +49,7 @@ type Sink struct {
 }
 
 // Name returns the sink's name.
-func (k *Sink) Name() string { return k.neighbour.Name }
+func (k *Sink) Name() string { return k.dependency.Name }
 
 func (k *Sink) limit() int {
 	if k.payload == nil || k.payload.Load() == 0 {
@@ -59,18 +59,18 @@ func (k *Sink) limit() int {
 }
 
 func (s *Syncer) newSink(name string, timeout time.Duration) *Sink {
-	k := &Sink{neighbour: s.engine.NewNeighbour(name, timeout)}
+	k := &Sink{dependency: s.engine.NewDependency(name, timeout)}
 	// A run of refusals looks like an outage. A record that the sink took before tells them apart.
-	k.neighbour.OnDown(func() {
-		if key := k.neighbour.Proven.Load(); key != nil {
-			s.lane.Offer(lane.Ask{Key: *key, Why: Resync})
+	k.dependency.OnDown(func() {
+		if key := k.dependency.Proven.Load(); key != nil {
+			s.queue.Offer(queue.Request{Key: *key, Reason: Resync})
 		}
 	})
-	s.neighbours = append(s.neighbours, k.neighbour)
+	s.dependencies = append(s.dependencies, k.dependency)
 	return k
 }
 
-func (k *Sink) finish(call *neighbour.Call, err error) {
+func (k *Sink) finish(call *dependency.Call, err error) {
 	call.Finish(err == nil || errors.Is(err, ErrQueued) || retry.IsPermanent(err), err)
 }
 
@@ -81,7 +81,7 @@ func (s *Syncer) NewSink(name string, send func(context.Context, Message) error)
 		defer retry.Recover(&err)
 		return send(ctx, m)
 	}
-	k.start = func(ctx context.Context, m Message, call *neighbour.Call) (func(), error) {
+	k.start = func(ctx context.Context, m Message, call *dependency.Call) (func(), error) {
 		ctx, cancel := context.WithCancel(ctx)
 		go func() {
 			defer cancel()
@@ -103,7 +103,7 @@ func (s *Syncer) NewQuietSink(name string, send func(context.Context, Message) e
 func (s *Syncer) NewRequestSink(name string, confirm func(reply []byte) error) *Sink {
 	k := s.newSink(name, requestTimeout)
 	k.payload = &s.payload
-	r := &requester{sink: k, confirm: confirm, wire: wire.New(s.env.JS.Conn()), calls: map[int]*neighbour.Call{}}
+	r := &requester{sink: k, confirm: confirm, wire: wire.New(s.env.JS.Conn()), calls: map[int]*dependency.Call{}}
 	k.start = r.start
 	s.engine.AfterDrain(r.wire.Close)
 	return k
@@ -118,11 +118,11 @@ type requester struct {
 	request nats.Msg
 
 	mu    sync.Mutex
-	calls map[int]*neighbour.Call
+	calls map[int]*dependency.Call
 	last  int
 }
 
-func (r *requester) start(ctx context.Context, m Message, call *neighbour.Call) (_ func(), err error) {
+func (r *requester) start(ctx context.Context, m Message, call *dependency.Call) (_ func(), err error) {
 	if r.route == nil {
 		if r.route, err = r.wire.Listen(r.reply); err != nil {
 			return nil, err
@@ -141,7 +141,7 @@ func (r *requester) start(ctx context.Context, m Message, call *neighbour.Call) 
 	return func() { time.AfterFunc(lateLimit, func() { r.take(n) }) }, nil
 }
 
-func (r *requester) take(n int) *neighbour.Call {
+func (r *requester) take(n int) *dependency.Call {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	call := r.calls[n]
@@ -176,7 +176,7 @@ func (s *Syncer) NewPublishSink(name string) *Sink {
 	k.payload = &s.payload
 	conn := s.env.JS.Conn()
 	var mu sync.Mutex
-	var unflushed []*neighbour.Call
+	var unflushed []*dependency.Call
 	var flushing sync.Mutex
 	flush := func() {
 		flushing.Lock()
@@ -190,7 +190,7 @@ func (s *Syncer) NewPublishSink(name string) *Sink {
 			k.finish(call, cmp.Or(err, ErrQueued))
 		}
 	}
-	k.start = func(ctx context.Context, m Message, call *neighbour.Call) (func(), error) {
+	k.start = func(ctx context.Context, m Message, call *dependency.Call) (func(), error) {
 		if !conn.IsConnected() {
 			return nil, wire.ErrDisconnected
 		}

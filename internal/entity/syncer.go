@@ -15,14 +15,14 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/ratchet/ratchet/internal/core"
-	"github.com/ratchet/ratchet/internal/lane"
-	"github.com/ratchet/ratchet/internal/neighbour"
+	"github.com/ratchet/ratchet/internal/dependency"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/telemetry"
 )
 
 const (
-	laneName  = "sync"
+	queueName = "sync"
 	batchSize = 500
 	maxID     = 1000
 	cacheSize = 30_000
@@ -54,21 +54,21 @@ type Sharing struct {
 	Revokes   func(old, now string) bool
 }
 
-// Syncer runs all entities of an engine on one lane.
+// Syncer runs all entities of an engine on one queue.
 type Syncer struct {
 	engine *core.Engine
 	config core.Config
-	env    lane.Env
+	env    queue.Env
 	log    *slog.Logger
-	lane   *lane.Lane
+	queue  *queue.Queue
 
 	source *store.Stream
 	// markers is nil when there are none.
 	markers *store.Stream
 
-	kinds      []*Kind
-	lookups    map[string]*Lookup
-	neighbours []*neighbour.Neighbour
+	kinds        []*Kind
+	lookups      map[string]*Lookup
+	dependencies []*dependency.Dependency
 
 	shares *lru.Cache[string, storedShare]
 	// planning holds, for each parent in a batch, a channel that closes when its share is up to date.
@@ -117,16 +117,16 @@ func (s *Syncer) Add(kind *Kind) {
 			s.engine.Reject("the prefixes of entities %s and %s overlap", other.Name, kind.Name)
 		}
 	}
-	if s.lane == nil {
-		s.declareLane()
+	if s.queue == nil {
+		s.declareQueue()
 	}
-	kind.counts = s.engine.Declare(core.Type{Name: kind.Name, Kind: "entity", Lane: s.lane})
+	kind.counts = s.engine.Declare(core.Type{Name: kind.Name, Kind: "entity", Queue: s.queue})
 	kind.texts = newLogTexts(kind.Name)
 	s.kinds = append(s.kinds, kind)
 	s.engine.Follow(s.filter(kind))
 }
 
-func (s *Syncer) declareLane() {
+func (s *Syncer) declareQueue() {
 	switch config := s.config; {
 	case config.Bucket == "":
 		s.engine.Reject("Config.Bucket is required to sync entities")
@@ -135,15 +135,15 @@ func (s *Syncer) declareLane() {
 	case config.Markers == config.Bucket:
 		s.engine.Reject("Config.Markers must not be the source bucket")
 	}
-	s.lane = s.engine.NewLane(lane.Config{
-		Name: laneName, MaxBatch: batchSize, Handle: s.handle, Abandon: s.abandon, Paused: s.paused, Search: s.search,
-		Tasks: map[string]lane.Task{wakeTask: s.wake, probeTask: s.probe, resyncTask: s.resync},
+	s.queue = s.engine.NewQueue(queue.Config{
+		Name: queueName, MaxBatch: batchSize, Handle: s.handle, Abandon: s.abandon, Paused: s.paused, Search: s.search,
+		Tasks: map[string]queue.Task{wakeTask: s.wake, probeTask: s.probe, resyncTask: s.resync},
 	})
 	s.declareConsumer()
 }
 
 func (s *Syncer) paused() bool {
-	for _, n := range s.neighbours {
+	for _, n := range s.dependencies {
 		if n.Down() {
 			return true
 		}
@@ -153,7 +153,7 @@ func (s *Syncer) paused() bool {
 
 // search is needed only when no proven key can show that the pause is for a real outage.
 func (s *Syncer) search() time.Duration {
-	for _, n := range s.neighbours {
+	for _, n := range s.dependencies {
 		if n.Proven.Load() == nil && n.Down() {
 			return searchFor
 		}
@@ -164,8 +164,8 @@ func (s *Syncer) search() time.Duration {
 // Kinds returns the declared kinds.
 func (s *Syncer) Kinds() []*Kind { return s.kinds }
 
-// Lane returns the lane on which the entities run.
-func (s *Syncer) Lane() *lane.Lane { return s.lane }
+// Queue returns the queue on which the entities run.
+func (s *Syncer) Queue() *queue.Queue { return s.queue }
 
 // Route returns the kind and ID of a source key, or nil.
 func (s *Syncer) Route(key string) (*Kind, string) {

@@ -8,7 +8,7 @@ import (
 
 	json "github.com/goccy/go-json"
 
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
@@ -16,7 +16,7 @@ const (
 	wakeTask  = "wake"
 	probeTask = "probe"
 
-	// A task has this many keys in a page, and this many pages with the lane at once.
+	// A task has this many keys in a page, and this many pages with the queue at once.
 	pageSize  = 1000
 	pagesOpen = 3
 
@@ -36,7 +36,9 @@ type wakeUp struct {
 	Before uint64 `json:"before,omitempty"`
 }
 
-func (u wakeUp) run() lane.Run { return lane.Run{Task: wakeTask, Name: u.Need, Data: store.Encode(u)} }
+func (u wakeUp) run() queue.Run {
+	return queue.Run{Task: wakeTask, Name: u.Need, Data: store.Encode(u)}
+}
 
 // scheduleWakes starts a wake for each changed parent that has children from before the change.
 func (b *batch) scheduleWakes(ctx context.Context, works []*work) error {
@@ -48,7 +50,7 @@ func (b *batch) scheduleWakes(ctx context.Context, works []*work) error {
 			wakes, queries = append(wakes, wakeUp{name, w.shareSeq}), append(queries, store.Query{Next: edgePrefix(name) + "*"})
 		}
 	}
-	var runs []lane.Run
+	var runs []queue.Run
 	for start := 0; start < len(queries); start += 8 * loadStep {
 		oldest, err := b.env.State.Fetch(ctx, queries[start:min(start+8*loadStep, len(queries))]...)
 		if err != nil {
@@ -60,7 +62,7 @@ func (b *batch) scheduleWakes(ctx context.Context, works []*work) error {
 			}
 		}
 	}
-	return b.lane.Schedule(ctx, runs...)
+	return b.queue.Schedule(ctx, runs...)
 }
 
 // wake builds the records on a need's edges again, and then deletes those edges.
@@ -75,7 +77,7 @@ func (s *Syncer) wake(ctx context.Context, data []byte, _ time.Time) (time.Durat
 		return 0, err
 	}
 	pages, name := s.newPager(), []byte(wake.Need)
-	var asks []lane.Ask
+	var asks []queue.Request
 	var used []uint64
 	flush := func() error {
 		seqs := used
@@ -92,7 +94,7 @@ func (s *Syncer) wake(ctx context.Context, data []byte, _ time.Time) (time.Durat
 			return 0, err
 		}
 		for _, edge := range edges {
-			if lane.Closed(s.lane.Stopping()) {
+			if queue.Closed(s.queue.Stopping()) {
 				return atOnce, pages.drain()
 			}
 			if edge.Seq == 0 || wake.Before != 0 && edge.Seq > wake.Before {
@@ -103,7 +105,7 @@ func (s *Syncer) wake(ctx context.Context, data []byte, _ time.Time) (time.Durat
 				return 0, err
 			}
 			for _, key := range children {
-				asks = append(asks, lane.Ask{Key: key, Why: whyWake, Data: name})
+				asks = append(asks, queue.Request{Key: key, Reason: whyWake, Data: name})
 			}
 			if used = append(used, edge.Seq); len(asks) >= pageSize/2 {
 				if err := flush(); err != nil {
@@ -130,10 +132,10 @@ func (s *Syncer) wakeRest(ctx context.Context, wake wakeUp) (time.Duration, erro
 	return atOnce, nil
 }
 
-// pager keeps a few pages of asks with the lane, and notes each one's progress in order.
+// pager keeps a few pages of asks with the queue, and notes each one's progress in order.
 type pager struct {
-	lane *lane.Lane
-	open []page
+	queue *queue.Queue
+	open  []page
 }
 
 type page struct {
@@ -141,11 +143,11 @@ type page struct {
 	then func() error
 }
 
-func (s *Syncer) newPager() *pager { return &pager{lane: s.lane} }
+func (s *Syncer) newPager() *pager { return &pager{queue: s.queue} }
 
 // submit queues asks. then must write with the task's context, so that it fails if the drain was cut short.
-func (p *pager) submit(asks []lane.Ask, then func() error) error {
-	p.open = append(p.open, page{p.lane.Submit(asks), then})
+func (p *pager) submit(asks []queue.Request, then func() error) error {
+	p.open = append(p.open, page{p.queue.Submit(asks), then})
 	return p.keep(pagesOpen - 1)
 }
 
@@ -165,16 +167,16 @@ func (p *pager) keep(n int) error {
 // A new probe replaces the key's old one, so there is one for each key, however many records wait.
 func (b *batch) scheduleProbes(ctx context.Context, works []*work) error {
 	missing := map[need]bool{}
-	var runs []lane.Run
+	var runs []queue.Run
 	for _, w := range works {
 		for _, n := range w.probes {
 			if !missing[n] {
 				missing[n] = true
-				runs = append(runs, lane.Run{Task: probeTask, Name: n.name(), Data: store.Encode(n), Delay: firstProbe})
+				runs = append(runs, queue.Run{Task: probeTask, Name: n.name(), Data: store.Encode(n), Delay: firstProbe})
 			}
 		}
 	}
-	return b.lane.Schedule(ctx, runs...)
+	return b.queue.Schedule(ctx, runs...)
 }
 
 func (s *Syncer) probe(ctx context.Context, data []byte, since time.Time) (time.Duration, error) {
@@ -188,12 +190,12 @@ func (s *Syncer) probe(ctx context.Context, data []byte, since time.Time) (time.
 		a := l.answer(ctx, n.ID, true)
 		select {
 		case <-a.done:
-		case <-s.lane.Stopping():
+		case <-s.queue.Stopping():
 			return atOnce, nil
 		}
 		if errors.Is(a.err, ErrNotFound) || !answered(a.err) {
 			return later, nil
 		}
 	}
-	return 0, s.lane.Schedule(ctx, wakeUp{Need: n.name()}.run())
+	return 0, s.queue.Schedule(ctx, wakeUp{Need: n.name()}.run())
 }

@@ -9,23 +9,23 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
-// The reasons for an ask that entities add to the lane's.
+// The reasons for an ask that entities add to the queue's.
 const (
 	// Resync sends the newest revision again, unless it is a delete that is known to have been sent.
-	Resync lane.Why = "resync"
+	Resync queue.Reason = "resync"
 	// Repair sends the newest revision again, whatever it is.
-	Repair lane.Why = "repair"
+	Repair queue.Reason = "repair"
 	// Remove is Repair that also removes a record of which the source has no good revision.
-	Remove lane.Why = "remove"
+	Remove queue.Reason = "remove"
 
 	// whyWake says that the need named in Data has changed, and that its edge is used up.
-	whyWake lane.Why = "wake"
+	whyWake queue.Reason = "wake"
 	// whySettle repeats the send that was claimed at the time in Token, if it is still the last.
-	whySettle lane.Why = "settle"
+	whySettle queue.Reason = "settle"
 )
 
 type stage int
@@ -43,7 +43,7 @@ const (
 
 // work is one key in a batch.
 type work struct {
-	item *lane.Item
+	item *queue.Item
 	kind *Kind
 	id   string
 
@@ -91,35 +91,35 @@ const (
 
 func (w *work) isParent() bool { return w.kind != nil && w.kind.Sharing != nil }
 
-func (w *work) asked(why lane.Why) bool {
-	return slices.ContainsFunc(w.item.Asks, func(ask lane.Ask) bool { return ask.Why == why })
+func (w *work) asked(why queue.Reason) bool {
+	return slices.ContainsFunc(w.item.Requests, func(ask queue.Request) bool { return ask.Reason == why })
 }
 
 // only reports whether the work consists of nothing but asks that match.
-func (w *work) only(match func(lane.Ask) bool) bool {
-	return len(w.item.Deliveries) == 0 && !slices.ContainsFunc(w.item.Asks, func(ask lane.Ask) bool { return !match(ask) })
+func (w *work) only(match func(queue.Request) bool) bool {
+	return len(w.item.Deliveries) == 0 && !slices.ContainsFunc(w.item.Requests, func(ask queue.Request) bool { return !match(ask) })
 }
 
 func (w *work) woken(n need) bool {
-	return slices.ContainsFunc(w.item.Asks, func(ask lane.Ask) bool { return ask.Why == whyWake && string(ask.Data) == n.name() })
+	return slices.ContainsFunc(w.item.Requests, func(ask queue.Request) bool { return ask.Reason == whyWake && string(ask.Data) == n.name() })
 }
 
 func (w *work) redelivered() bool {
-	return slices.ContainsFunc(w.item.Deliveries, func(d lane.Delivery) bool { return d.Deliveries > 1 })
+	return slices.ContainsFunc(w.item.Deliveries, func(d queue.Delivery) bool { return d.Deliveries > 1 })
 }
 
 // interrupted reports whether any part of the prior claim's work may be missing.
 // A blind claim can outlive a ticket that was never stored, and then only a redelivery shows it.
 func (w *work) interrupted() bool {
-	return w.prior.Rewire || w.asked(lane.Recover) || w.prior.Blind && w.redelivered()
+	return w.prior.Rewire || w.asked(queue.Recover) || w.prior.Blind && w.redelivered()
 }
 
 // unfinished reports whether the prior claim's sends may be missing.
 func (w *work) unfinished() bool { return w.prior.Dirty || w.interrupted() }
 
 func (w *work) settling() bool {
-	return slices.ContainsFunc(w.item.Asks, func(ask lane.Ask) bool {
-		return ask.Why == whySettle && int64(ask.Token) == w.prior.Sent //nolint:gosec // a time after 1970
+	return slices.ContainsFunc(w.item.Requests, func(ask queue.Request) bool {
+		return ask.Reason == whySettle && int64(ask.Token) == w.prior.Sent //nolint:gosec // a time after 1970
 	})
 }
 
@@ -146,10 +146,10 @@ func revisionOf(entry store.Entry) *revision {
 	return &revision{version: versionOf(entry), data: entry.Data, deleted: entry.Deleted}
 }
 
-func delivered(d lane.Delivery) *revision {
+func delivered(d queue.Delivery) *revision {
 	return &revision{version: version{d.Seq, d.Time.UnixNano()}, data: d.Data, deleted: store.IsTombstone(d.Header)}
 }
 
-func compareAsks(a, b lane.Ask) int {
-	return cmp.Or(cmp.Compare(a.Why, b.Why), cmp.Compare(a.Token, b.Token), bytes.Compare(a.Data, b.Data))
+func compareAsks(a, b queue.Request) int {
+	return cmp.Or(cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Token, b.Token), bytes.Compare(a.Data, b.Data))
 }

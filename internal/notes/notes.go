@@ -40,14 +40,14 @@ type Note struct {
 	// Cause is what notes are grouped by; the listing keeps 160 bytes of it. Reason adds detail, and defaults to Cause.
 	Cause  string `json:"cause"`
 	Reason string `json:"reason"`
-	// A replay is a job for Key on Lane.
-	Lane string `json:"lane"`
-	Key  string `json:"key"`
+	// A replay is a job for Key on Queue.
+	Queue string `json:"lane"`
+	Key   string `json:"key"`
 	// Subject is where a dead letter's message came from, if that matters.
 	Subject string `json:"subject,omitempty"`
 	// Header is that message's header, if a replay needs it.
 	Header map[string][]string `json:"header,omitempty"`
-	// Preamble is how many bytes at the start of Body are the lane's own, and not the event's.
+	// Preamble is how many bytes at the start of Body are the queue's own, and not the event's.
 	Preamble int `json:"preamble,omitempty"`
 	// Time is when the note was stored.
 	Time time.Time `json:"-"`

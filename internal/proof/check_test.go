@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/wire"
 	"github.com/ratchet/ratchet/ratchettest"
@@ -151,7 +151,7 @@ func (w *world) neverBackwards() {
 // await waits for a fault to strike.
 func (w *world) await(what string, struck <-chan struct{}) {
 	w.t.Helper()
-	ratchettest.Until(w.t, what, func() bool { return lane.Closed(struck) })
+	ratchettest.Until(w.t, what, func() bool { return queue.Closed(struck) })
 }
 
 // quiet reports whether downstream is right, and no event, ticket or job for a key is left that could change it.

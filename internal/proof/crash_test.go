@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/ratchet/ratchet/internal/lane"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/ratchettest"
 )
 
@@ -109,7 +109,7 @@ func TestCrashAfterEveryDurableStep(t *testing.T) {
 					cut := victim.CutAfter(step, isStep)
 					p.change(w)
 					// Batches vary, so this run may have fewer steps than were counted.
-					ratchettest.Until(t, "it crashes or is done", func() bool { return lane.Closed(cut) || w.quiet() == nil })
+					ratchettest.Until(t, "it crashes or is done", func() bool { return queue.Closed(cut) || w.quiet() == nil })
 					victim.kill()
 					w.start(withShortLease)
 					w.drain()

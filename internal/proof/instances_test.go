@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ratchet/ratchet"
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/ratchettest"
 )
 
@@ -97,7 +97,7 @@ func TestInstanceThatWasCutOffRejoins(t *testing.T) {
 	cut := cutOff.CutAfter(5, ratchettest.Published("index."))
 	ratchettest.Until(t, "it is cut off while sending", func() bool {
 		w.putBooks(book{}, series("b", 50)...)
-		return lane.Closed(cut)
+		return queue.Closed(cut)
 	})
 	ratchettest.Until(t, "it is unready", func() bool { return cutOff.Ready() != nil })
 	w.putBooks(book{Note: "while cut off"}, series("b", 50)...)

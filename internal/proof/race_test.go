@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ratchet/ratchet"
-	"github.com/ratchet/ratchet/internal/lane"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/ratchettest"
 )
 
@@ -30,7 +30,7 @@ func (w *world) awaitNoPulls() {
 func sighting(proxy *ratchettest.Proxy, match ratchettest.Match) <-chan struct{} {
 	seen := make(chan struct{})
 	proxy.Hold(func(f ratchettest.Frame) bool {
-		if !lane.Closed(seen) && match(f) {
+		if !queue.Closed(seen) && match(f) {
 			close(seen)
 		}
 		return false

@@ -1,4 +1,4 @@
-package lane
+package queue
 
 import (
 	"context"
@@ -21,7 +21,7 @@ type Batch struct {
 	// Ticket lists the batch's keys. It is not stored until it is opened, so a handler that claims nothing pays nothing.
 	Ticket *Ticket
 
-	lane *Lane
+	queue *Queue
 	// Planned lets the next batch start. Call it when the CPU-bound part is over.
 	Planned func()
 
@@ -31,15 +31,15 @@ type Batch struct {
 	wake     chan struct{}
 }
 
-func (l *Lane) newBatch(c class, items []*Item) *Batch {
-	l.queue.planning[c]++
+func (q *Queue) newBatch(c class, items []*Item) *Batch {
+	q.items.planning[c]++
 	return &Batch{
-		Items: items, Background: c == background, lane: l, left: len(items), wake: make(chan struct{}, 1),
+		Items: items, Background: c == background, queue: q, left: len(items), wake: make(chan struct{}, 1),
 		Planned: sync.OnceFunc(func() {
-			l.mu.Lock()
-			l.queue.planning[c]--
-			l.mu.Unlock()
-			l.signal()
+			q.mu.Lock()
+			q.items.planning[c]--
+			q.mu.Unlock()
+			q.signal()
 		}),
 	}
 }
@@ -49,11 +49,11 @@ func (b *Batch) run(ctx context.Context) {
 	for i, item := range b.Items {
 		item.Index, keys[i] = i, item.Key
 	}
-	b.Ticket = b.lane.NewTicket(keys)
+	b.Ticket = b.queue.NewTicket(keys)
 	defer b.Ticket.Forget()
 	defer b.Planned()
 	defer time.AfterFunc(planningLimit, b.Planned).Stop()
-	b.lane.Handle(ctx, b)
+	b.queue.Handle(ctx, b)
 }
 
 // Done hands an item to Commit. Call it once for each item, from any goroutine, even after ctx has ended.
@@ -87,7 +87,7 @@ func (b *Batch) Commit(ctx context.Context, finish func(wave []*Item) error) {
 			continue
 		}
 		committed := b.commit(ctx, wave, finish) == nil
-		b.lane.release(wave, func(r *receipt) {
+		b.queue.release(wave, func(r *receipt) {
 			if r.redeliver > 0 {
 				r.message.Nak(r.redeliver)
 			} else if committed {
@@ -111,16 +111,16 @@ func (b *Batch) commit(ctx context.Context, wave []*Item, finish func([]*Item) e
 		return err
 	}
 	if finish != nil {
-		if err := b.lane.Persist(ctx, func() error { return finish(wave) }); err != nil {
+		if err := b.queue.Persist(ctx, func() error { return finish(wave) }); err != nil {
 			return err
 		}
 	}
-	if err := b.lane.storeAgain(ctx, wave); err != nil {
+	if err := b.queue.storeAgain(ctx, wave); err != nil {
 		return err
 	}
 	keys := make([]string, len(wave))
 	for i, item := range wave {
 		keys[i] = item.Key
 	}
-	return b.lane.Persist(ctx, func() error { return b.Ticket.Close(ctx, keys) })
+	return b.queue.Persist(ctx, func() error { return b.Ticket.Close(ctx, keys) })
 }

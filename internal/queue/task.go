@@ -1,4 +1,4 @@
-package lane
+package queue
 
 import (
 	"context"
@@ -24,35 +24,35 @@ type Run struct {
 	Delay time.Duration
 }
 
-// Schedule stores runs. It works on a lane that is not running.
-func (l *Lane) Schedule(ctx context.Context, runs ...Run) error {
+// Schedule stores runs. It works on a queue that is not running.
+func (q *Queue) Schedule(ctx context.Context, runs ...Run) error {
 	writes := make([]store.Write, len(runs))
 	for i, run := range runs {
 		writes[i] = store.Write{
-			Key:  l.Name + ".task." + run.Task + "." + store.Token(run.Name),
+			Key:  q.Name + ".task." + run.Task + "." + store.Token(run.Name),
 			Data: store.Encode(job{Due: due(run.Delay), Task: run.Task, Data: run.Data}),
 		}
 	}
-	_, err := l.env.Jobs.Put(ctx, writes...)
+	_, err := q.env.Jobs.Put(ctx, writes...)
 	return err
 }
 
-func (l *Lane) runTask(ctx context.Context, j job, r *receipt) {
+func (q *Queue) runTask(ctx context.Context, j job, r *receipt) {
 	defer func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
+		q.mu.Lock()
+		defer q.mu.Unlock()
 		r.feed.drop(r)
 	}()
 	select {
-	case l.taskSlots <- struct{}{}:
-		defer func() { <-l.taskSlots }()
-	case <-l.stopping:
+	case q.taskSlots <- struct{}{}:
+		defer func() { <-q.taskSlots }()
+	case <-q.stopping:
 		r.message.Nak(0)
 		return
 	}
-	switch again, err := l.Tasks[j.Task](ctx, j.Data, r.message.Time); {
+	switch again, err := q.Tasks[j.Task](ctx, j.Data, r.message.Time); {
 	case err != nil:
-		l.env.Log.Warn("task failed and will run again", "task", j.Task, "error", err.Error())
+		q.env.Log.Warn("task failed and will run again", "task", j.Task, "error", err.Error())
 		r.message.Nak(retry.Quick.Max)
 	case again > 0:
 		r.message.Nak(again)

@@ -1,9 +1,9 @@
-// Package lane is a keyed work queue that survives crashes.
+// Package queue is a keyed work queue that survives crashes.
 //
-// Messages from a consumer and asks from durable jobs are merged by key into batches, and a key is in
+// Messages from a consumer and requests from durable jobs are merged by key into batches, and a key is in
 // one batch at a time within a process. Across processes, a handler claims a key by a compare-and-set that
 // names the batch's Ticket. A message or job is acknowledged when all of its keys are committed.
-package lane
+package queue
 
 import (
 	"context"
@@ -20,10 +20,10 @@ import (
 	"github.com/ratchet/ratchet/internal/store"
 )
 
-// hurryAfter is how long a stopping lane goes on with the messages that it holds.
+// hurryAfter is how long a stopping queue goes on with the messages that it holds.
 const hurryAfter = 5 * time.Second
 
-// Env is what all lanes of an engine share.
+// Env is what all queues of an engine share.
 type Env struct {
 	JS      jetstream.JetStream
 	State   *store.Stream
@@ -49,7 +49,7 @@ func (e Env) WhileConnected(ctx context.Context, limit time.Duration) (context.C
 	return ctx, cancel
 }
 
-// Config declares a lane.
+// Config declares a queue.
 type Config struct {
 	// Name must be one subject token, and fit a consumer's name.
 	Name string
@@ -59,20 +59,20 @@ type Config struct {
 	// Abandon, if set, marks the claims that name a dead instance's ticket as unfinished.
 	// They still count as held when it runs; a Recover ask for each key follows.
 	Abandon func(ctx context.Context, ticket string, keys []string) error
-	// Paused, if set, holds the lane to a trickle of probes while it returns true.
+	// Paused, if set, holds the queue to a trickle of probes while it returns true.
 	Paused func() bool
 	// Search, if set, says how long into a pause the probes are many, about 30 a second, and not two.
 	// It finds the good items among many that a healthy neighbour refuses.
 	Search func() time.Duration
-	// Tasks are the lane's durable tasks by name.
+	// Tasks are the queue's durable tasks by name.
 	Tasks map[string]Task
 	// MaxBatch bounds a batch, by default to 1,000 items. MaxHeld bounds the items
 	// being worked on, and what is pulled ahead, by default to 4,000.
 	MaxBatch, MaxHeld int
 }
 
-// Lane is one queue.
-type Lane struct {
+// Queue is one queue.
+type Queue struct {
 	Config
 	env     Env
 	sources []Source
@@ -85,12 +85,12 @@ type Lane struct {
 	producers sync.WaitGroup
 
 	mu    sync.Mutex
-	queue queue
+	items keyed
 	feeds []*feed
 }
 
-// New returns a lane. It does no I/O.
-func New(env Env, config Config) *Lane {
+// New returns a queue. It does no I/O.
+func New(env Env, config Config) *Queue {
 	if config.MaxBatch == 0 {
 		config.MaxBatch = 1000
 	}
@@ -100,52 +100,52 @@ func New(env Env, config Config) *Lane {
 	if config.Paused == nil {
 		config.Paused = func() bool { return false }
 	}
-	l := &Lane{
-		Config: config, env: env, queue: newQueue(),
+	q := &Queue{
+		Config: config, env: env, items: newKeyed(),
 		stopping: make(chan struct{}), hurry: make(chan struct{}),
 		wake: make(chan struct{}, 1), taskSlots: make(chan struct{}, maxTasks),
 	}
-	env.Health.Report(jobsPart(l.Name), health.ErrStarting)
-	env.Tickets.lanes[config.Name] = l
-	return l
+	env.Health.Report(jobsPart(q.Name), health.ErrStarting)
+	env.Tickets.queues[config.Name] = q
+	return q
 }
 
 // Run works until stop ends, then drains until work ends.
-func (l *Lane) Run(stop, work context.Context) {
-	for _, source := range l.sources {
-		l.startFeed(stop, work, source, l.takeMessage)
+func (q *Queue) Run(stop, work context.Context) {
+	for _, source := range q.sources {
+		q.startFeed(stop, work, source, q.takeMessage)
 	}
-	l.startFeed(stop, work, l.jobSource(), func(f *feed, m *receipt) { l.takeJob(work, f, m) })
+	q.startFeed(stop, work, q.jobSource(), func(f *feed, m *receipt) { q.takeJob(work, f, m) })
 
 	quiet, drained := make(chan struct{}), make(chan struct{})
 	var helpers sync.WaitGroup
-	helpers.Go(func() { l.keepAlive(drained) })
+	helpers.Go(func() { q.keepAlive(drained) })
 	helpers.Go(func() {
 		<-stop.Done()
-		close(l.stopping)
-		l.signal()
+		close(q.stopping)
+		q.signal()
 		select {
 		case <-time.After(hurryAfter):
 		case <-drained:
 		}
-		close(l.hurry)
-		l.signal()
+		close(q.hurry)
+		q.signal()
 	})
 	helpers.Go(func() {
-		l.producers.Wait()
+		q.producers.Wait()
 		close(quiet)
-		l.signal()
+		q.signal()
 	})
-	l.dispatch(work, quiet)
+	q.dispatch(work, quiet)
 	close(drained)
 	helpers.Wait()
 }
 
 // Stopping is closed when a stop begins. Tasks should then return soon.
-func (l *Lane) Stopping() <-chan struct{} { return l.stopping }
+func (q *Queue) Stopping() <-chan struct{} { return q.stopping }
 
 // Hurry is closed a few seconds into a stop. Handlers should then start nothing new, and ask for the rest Again.
-func (l *Lane) Hurry() <-chan struct{} { return l.hurry }
+func (q *Queue) Hurry() <-chan struct{} { return q.hurry }
 
 // Closed reports whether a channel such as Stopping is closed.
 func Closed(c <-chan struct{}) bool {
@@ -157,14 +157,14 @@ func Closed(c <-chan struct{}) bool {
 	}
 }
 
-func (l *Lane) signal() {
+func (q *Queue) signal() {
 	select {
-	case l.wake <- struct{}{}:
+	case q.wake <- struct{}{}:
 	default:
 	}
 }
 
 // Persist repeats a write to our own streams until it works, keeping the instance unready meanwhile.
-func (l *Lane) Persist(ctx context.Context, write func() error) error {
-	return l.env.Health.Persist(ctx, "state", write)
+func (q *Queue) Persist(ctx context.Context, write func() error) error {
+	return q.env.Health.Persist(ctx, "state", write)
 }

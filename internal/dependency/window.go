@@ -1,4 +1,4 @@
-package neighbour
+package dependency
 
 import "time"
 
@@ -7,7 +7,7 @@ const (
 	firstWindow = 16
 	maxWindow   = 1024
 
-	// The window grows while answers take less than twice the neighbour's best time, held within these bounds.
+	// The window grows while answers take less than twice the dependency's best time, held within these bounds.
 	minTarget = 200 * time.Millisecond
 	maxTarget = 2 * time.Second
 
@@ -28,7 +28,7 @@ func newWindow(timeout time.Duration) window {
 
 // observe adjusts to one answer. Only a window that is the bottleneck has earned growth.
 func (w *window) observe(latency time.Duration, backlog bool) {
-	// At the smallest window the delay is the neighbour's own, not our queue's.
+	// At the smallest window the delay is the dependency's own, not our queue's.
 	if latency < w.best || w.size == minWindow {
 		w.best = latency
 	}

@@ -1,4 +1,4 @@
-package neighbour
+package dependency
 
 import (
 	"context"
@@ -14,7 +14,9 @@ import (
 
 var errRefused = errors.New("refused")
 
-func newTestNeighbour() *Neighbour { return New("index", 5*time.Second, slog.New(slog.DiscardHandler)) }
+func newTestDependency() *Dependency {
+	return New("index", 5*time.Second, slog.New(slog.DiscardHandler))
+}
 
 // serial answers one call at a time, each after pace.
 type serial struct {
@@ -32,7 +34,7 @@ func (s *serial) answer(context.Context) (bool, error) {
 	return true, nil
 }
 
-func (s *serial) load(t *testing.T, n *Neighbour, calls int, pace time.Duration) {
+func (s *serial) load(t *testing.T, n *Dependency, calls int, pace time.Duration) {
 	t.Helper()
 	s.pace.Store(int64(pace))
 	s.peak.Store(0)
@@ -49,7 +51,7 @@ func (s *serial) load(t *testing.T, n *Neighbour, calls int, pace time.Duration)
 
 func TestWindowFollowsThePaceWithoutTimeouts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n, s := newTestNeighbour(), &serial{turn: make(chan struct{}, 1)}
+		n, s := newTestDependency(), &serial{turn: make(chan struct{}, 1)}
 		if s.load(t, n, 3000, 10*time.Microsecond); n.Report().Window < maxWindow/2 {
 			t.Errorf("a fast neighbour has a window of %d", n.Report().Window)
 		}
@@ -63,7 +65,7 @@ func TestWindowFollowsThePaceWithoutTimeouts(t *testing.T) {
 
 func TestSilenceTimesOutWhileOthersAreAnswered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := newTestNeighbour()
+		n := newTestDependency()
 		silent := make(chan error, 1)
 		go func() {
 			silent <- n.Do(t.Context(), "silent", func(ctx context.Context) (bool, error) {
@@ -79,9 +81,9 @@ func TestSilenceTimesOutWhileOthersAreAnswered(t *testing.T) {
 	})
 }
 
-func TestOnlyDifferentRecordsMarkANeighbourDown(t *testing.T) {
+func TestOnlyDifferentRecordsMarkADependencyDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := newTestNeighbour()
+		n := newTestDependency()
 		for range 100 {
 			n.Failed("one", errRefused)
 			n.Failed("", errRefused)

@@ -1,4 +1,4 @@
-package lane
+package queue
 
 import (
 	"cmp"
@@ -21,7 +21,7 @@ const (
 	lastPrepareLimit  = 5 * time.Minute
 )
 
-// Source is a pull consumer, with explicit acks, that feeds a lane.
+// Source is a pull consumer, with explicit acks, that feeds a queue.
 type Source struct {
 	Stream, Consumer string
 	AckWait          time.Duration
@@ -38,15 +38,15 @@ type Source struct {
 }
 
 // Consume adds a source. Call it before Run.
-func (l *Lane) Consume(source Source) {
-	l.sources = append(l.sources, source)
-	l.env.Health.Report(consumerPart(source.Consumer), health.ErrStarting)
+func (q *Queue) Consume(source Source) {
+	q.sources = append(q.sources, source)
+	q.env.Health.Report(consumerPart(source.Consumer), health.ErrStarting)
 }
 
 // Sources returns what Consume added.
-func (l *Lane) Sources() []Source { return l.sources }
+func (q *Queue) Sources() []Source { return q.sources }
 
-// feed is a running source. The lane's mutex guards it.
+// feed is a running source. The queue's mutex guards it.
 type feed struct {
 	Source
 	held         map[*receipt]int
@@ -92,36 +92,36 @@ func (f *feed) wake() {
 	}
 }
 
-func (l *Lane) takeMessage(f *feed, r *receipt) {
+func (q *Queue) takeMessage(f *feed, r *receipt) {
 	key, routed := f.Route(r.message)
 	if key == "" {
 		r.message.Ack()
 		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	if f.latest = r.message; r.message.Pending == 0 {
 		f.latest = nil
 	}
 	f.largest = max(f.largest-f.largest>>8, len(r.message.Data), 1)
 	if f.hold(r, 1) {
-		item := l.queue.add(key, urgent, r)
+		item := q.items.add(key, urgent, r)
 		item.Deliveries = append(item.Deliveries, Delivery{r.message, routed})
-		if l.queue.planning[urgent] < planners {
-			l.signal()
+		if q.items.planning[urgent] < planners {
+			q.signal()
 		}
 	}
 }
 
-func (l *Lane) startFeed(stop, work context.Context, source Source, take func(*feed, *receipt)) {
+func (q *Queue) startFeed(stop, work context.Context, source Source, take func(*feed, *receipt)) {
 	f := &feed{Source: source, held: map[*receipt]int{}, freed: make(chan struct{}, 1)}
-	l.mu.Lock()
-	l.feeds = append(l.feeds, f)
-	l.mu.Unlock()
-	l.producers.Go(func() {
+	q.mu.Lock()
+	q.feeds = append(q.feeds, f)
+	q.mu.Unlock()
+	q.producers.Go(func() {
 		var puller *intake.Puller
-		if l.env.Health.Persist(stop, f.part(), func() (err error) {
-			puller, err = intake.Open(l.env.JS, f.Stream, f.Consumer, func(m *intake.Message) {
+		if q.env.Health.Persist(stop, f.part(), func() (err error) {
+			puller, err = intake.Open(q.env.JS, f.Stream, f.Consumer, func(m *intake.Message) {
 				take(f, &receipt{message: m, feed: f, arrived: time.Now()})
 			})
 			return err
@@ -129,12 +129,12 @@ func (l *Lane) startFeed(stop, work context.Context, source Source, take func(*f
 			return
 		}
 		defer puller.Close()
-		for l.prepare(stop, f) {
-			l.pull(stop, work, f, puller)
+		for q.prepare(stop, f) {
+			q.pull(stop, work, f, puller)
 			retry.Sleep(stop, 100*time.Millisecond)
 		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
+		q.mu.Lock()
+		defer q.mu.Unlock()
 		f.closed = true
 	})
 }
@@ -149,13 +149,13 @@ func (f *feed) part() string {
 func consumerPart(name string) string { return "consumer " + name }
 func jobsPart(name string) string     { return "jobs of " + name }
 
-func (l *Lane) prepare(stop context.Context, f *feed) bool {
+func (q *Queue) prepare(stop context.Context, f *feed) bool {
 	limit := firstPrepareLimit
-	if stop.Err() != nil || l.env.Health.Persist(stop, f.part(), func() error {
-		if !l.env.JS.Conn().IsConnected() {
+	if stop.Err() != nil || q.env.Health.Persist(stop, f.part(), func() error {
+		if !q.env.JS.Conn().IsConnected() {
 			return wire.ErrDisconnected
 		}
-		ctx, cancel := l.env.WhileConnected(stop, limit)
+		ctx, cancel := q.env.WhileConnected(stop, limit)
 		defer cancel()
 		err := f.Prepare(ctx)
 		if errors.Is(err, context.DeadlineExceeded) {
@@ -165,14 +165,14 @@ func (l *Lane) prepare(stop context.Context, f *feed) bool {
 	}) != nil {
 		return false
 	}
-	l.env.Health.Report(f.part(), nil)
+	q.env.Health.Report(f.part(), nil)
 	return true
 }
 
 // pull returns on a stop, or when the consumer needs checking.
-func (l *Lane) pull(stop, work context.Context, f *feed, puller *intake.Puller) {
+func (q *Queue) pull(stop, work context.Context, f *feed, puller *intake.Puller) {
 	for stop.Err() == nil {
-		count, bytes := l.room(f)
+		count, bytes := q.room(f)
 		if count == 0 {
 			select {
 			case <-f.freed:
@@ -180,50 +180,50 @@ func (l *Lane) pull(stop, work context.Context, f *feed, puller *intake.Puller) 
 			}
 			continue
 		}
-		l.mu.Lock()
+		q.mu.Lock()
 		latest := f.latest
-		l.mu.Unlock()
+		q.mu.Unlock()
 		// A pull runs to its end even in a stop: its messages would wait out their ack wait.
 		err := puller.Pull(work, count, bytes)
 		if err != nil && f.Disturbed != nil {
 			f.Disturbed()
 		}
 		if err != nil && !errors.Is(err, intake.ErrByteLimit) {
-			l.env.Log.Debug("pull failed", "consumer", f.Consumer, "error", err.Error())
+			q.env.Log.Debug("pull failed", "consumer", f.Consumer, "error", err.Error())
 			return
 		}
-		l.mu.Lock()
+		q.mu.Lock()
 		if f.latest == latest {
 			f.latest = nil // other instances took the rest
 		}
-		l.mu.Unlock()
+		q.mu.Unlock()
 	}
 }
 
 // room waits for enough to be worth a pull, except in a pause, when any new message may be the probe that ends it.
-func (l *Lane) room(f *feed) (count, bytes int) {
-	paused := l.Paused()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	count, bytes = min(l.MaxHeld-f.items, l.MaxBatch), l.maxPayload()+8<<10
+func (q *Queue) room(f *feed) (count, bytes int) {
+	paused := q.Paused()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	count, bytes = min(q.MaxHeld-f.items, q.MaxBatch), q.maxPayload()+8<<10
 	if f.Route != nil {
 		bytes = max(bytes, pullBytes)
 	}
-	if count <= 0 || count < (l.MaxBatch+3)/4 && !paused && f.items > 0 || f.bytes >= maxHeldBytes {
+	if count <= 0 || count < (q.MaxBatch+3)/4 && !paused && f.items > 0 || f.bytes >= maxHeldBytes {
 		return 0, 0
 	}
 	if f.Route != nil {
 		// Stay clear of the byte limit: reaching it in a first pass skips a key, which then waits for the scan.
-		size := cmp.Or(f.largest, l.maxPayload())
+		size := cmp.Or(f.largest, q.maxPayload())
 		count = min(count, max(bytes/(size+size/4+1024), 1))
 	}
 	return count, bytes
 }
 
 // keepAlive stops held messages from being delivered again while we work on them.
-func (l *Lane) keepAlive(drained <-chan struct{}) {
+func (q *Queue) keepAlive(drained <-chan struct{}) {
 	every := time.Hour
-	for _, f := range l.feeds {
+	for _, f := range q.feeds {
 		every = min(every, f.AckWait/4)
 	}
 	ticker := time.NewTicker(every)
@@ -235,15 +235,15 @@ func (l *Lane) keepAlive(drained <-chan struct{}) {
 		case <-ticker.C:
 		}
 		var aging []*intake.Message
-		l.mu.Lock()
-		for _, f := range l.feeds {
+		q.mu.Lock()
+		for _, f := range q.feeds {
 			for r := range f.held {
 				if time.Since(r.arrived) > f.AckWait/4 {
 					aging, r.arrived = append(aging, r.message), time.Now()
 				}
 			}
 		}
-		l.mu.Unlock()
+		q.mu.Unlock()
 		for _, m := range aging {
 			m.InProgress()
 		}
@@ -252,15 +252,15 @@ func (l *Lane) keepAlive(drained <-chan struct{}) {
 
 // Backlog returns how many source messages this instance holds or has heard are still to come,
 // and when the oldest of them was written. It costs no request.
-func (l *Lane) Backlog() (count uint64, oldest time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (q *Queue) Backlog() (count uint64, oldest time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	older := func(m *intake.Message) {
 		if oldest.IsZero() || m.Time.Before(oldest) {
 			oldest = m.Time
 		}
 	}
-	for _, f := range l.feeds {
+	for _, f := range q.feeds {
 		if f.Route == nil {
 			continue
 		}

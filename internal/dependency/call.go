@@ -1,4 +1,4 @@
-package neighbour
+package dependency
 
 import (
 	"context"
@@ -21,10 +21,10 @@ type Call struct {
 	// Background calls have their own share of the window, and start only when no urgent one can.
 	Background bool
 
-	neighbour  *Neighbour
+	dependency *Dependency
 	prev, next *Call
 	started    time.Time
-	// since is when the neighbour last answered a call ahead of this one.
+	// since is when the dependency last answered a call ahead of this one.
 	since time.Time
 	ended bool
 }
@@ -37,15 +37,15 @@ func (c *Call) class() int {
 }
 
 // Submit queues a call.
-func (n *Neighbour) Submit(call *Call) {
-	call.neighbour = n
+func (n *Dependency) Submit(call *Call) {
+	call.dependency = n
 	n.mu.Lock()
 	n.queues[call.class()] = append(n.queues[call.class()], call)
 	n.pumpAndUnlock()
 }
 
 // pumpAndUnlock starts what fits. One goroutine does so at a time, so calls go out in the order of flights.
-func (n *Neighbour) pumpAndUnlock() {
+func (n *Dependency) pumpAndUnlock() {
 	defer n.mu.Unlock()
 	if n.pumping {
 		return
@@ -64,7 +64,7 @@ func (n *Neighbour) pumpAndUnlock() {
 	n.pumping = false
 }
 
-func (n *Neighbour) take() *Call {
+func (n *Dependency) take() *Call {
 	for class, queue := range n.queues {
 		if len(queue) == 0 || n.flying[class] >= int(n.window.size) {
 			continue
@@ -84,7 +84,7 @@ func (n *Neighbour) take() *Call {
 }
 
 // land takes a call out of flight, and reports whether it was still in it.
-func (n *Neighbour) land(call *Call) bool {
+func (n *Dependency) land(call *Call) bool {
 	if call.ended {
 		return false
 	}
@@ -94,10 +94,10 @@ func (n *Neighbour) land(call *Call) bool {
 	return true
 }
 
-// Finish ends a call with result. Healthy says that the neighbour did its job, whatever the result.
-// An answer that comes after the call's timeout still teaches the window how slow the neighbour is.
+// Finish ends a call with result. Healthy says that the dependency did its job, whatever the result.
+// An answer that comes after the call's timeout still teaches the window how slow the dependency is.
 func (c *Call) Finish(healthy bool, result error) {
-	n, now := c.neighbour, time.Now()
+	n, now := c.dependency, time.Now()
 	n.mu.Lock()
 	behind := c.next
 	if c.ended {
@@ -122,9 +122,9 @@ func (c *Call) Finish(healthy bool, result error) {
 	}
 }
 
-// expire times calls out. One that waits in a queue which is moving is not late, so a neighbour
+// expire times calls out. One that waits in a queue which is moving is not late, so a dependency
 // that slows down is not sent duplicates.
-func (n *Neighbour) expire() {
+func (n *Dependency) expire() {
 	n.mu.Lock()
 	var late []*Call
 	for call := n.flights.first; call != nil && time.Since(call.since) > n.window.patience; call = n.flights.first {
@@ -173,7 +173,7 @@ func (f *flights) remove(call *Call) {
 }
 
 // Do runs a blocking call within the window. Its context ends when the call times out.
-func (n *Neighbour) Do(ctx context.Context, record string, run func(context.Context) (healthy bool, result error)) error {
+func (n *Dependency) Do(ctx context.Context, record string, run func(context.Context) (healthy bool, result error)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	work := &blocking{done: make(chan error, 1), start: func(call *Call) error {

@@ -1,4 +1,4 @@
-package lane
+package queue
 
 import (
 	"time"
@@ -6,25 +6,25 @@ import (
 	"github.com/ratchet/ratchet/internal/intake"
 )
 
-// Why is the reason for an Ask.
-type Why string
+// Reason is the reason for a Request.
+type Reason string
 
-// The lane itself makes only Look and Recover asks. A handler may define further reasons.
+// The queue itself makes only Look and Recover requests. A handler may define further reasons.
 const (
 	// Look asks to bring the key up to date.
-	Look Why = ""
+	Look Reason = ""
 	// Retry follows a failure. It yields to other work.
-	Retry Why = "retry"
+	Retry Reason = "retry"
 	// Recover says that a batch with this key lost its ticket: any part of its work may or may not have happened.
-	Recover Why = "recover"
+	Recover Reason = "recover"
 	// Replay is an operator's request to try a dead letter again.
-	Replay Why = "replay"
+	Replay Reason = "replay"
 )
 
-// Ask is a durable request to work on a key. The fields after Why are the handler's own.
-type Ask struct {
+// Request is a durable request to work on a key. The fields after Reason are the handler's own.
+type Request struct {
 	Key     string `json:"k"`
-	Why     Why    `json:"w,omitempty"`
+	Reason  Reason `json:"w,omitempty"`
 	Attempt int    `json:"a,omitempty"`
 	Token   uint64 `json:"t,omitempty"`
 	Data    []byte `json:"d,omitempty"`
@@ -40,7 +40,7 @@ type Delivery struct {
 type Item struct {
 	Key        string
 	Deliveries []Delivery
-	Asks       []Ask
+	Requests   []Request
 	// Index is the item's place in its batch.
 	Index int
 
@@ -52,12 +52,14 @@ type Item struct {
 }
 
 type delayed struct {
-	Ask
+	Request
 	delay time.Duration
 }
 
-// Again stores an ask, for this key or another, when the item is committed. It comes due after delay.
-func (i *Item) Again(delay time.Duration, ask Ask) { i.again = append(i.again, delayed{ask, delay}) }
+// Again stores a request, for this key or another, when the item is committed. It comes due after delay.
+func (i *Item) Again(delay time.Duration, request Request) {
+	i.again = append(i.again, delayed{request, delay})
+}
 
 // Redeliver has the commit hand the item's source messages back, to come again after delay, which must be above zero.
 // They count against their consumer's MaxAckPending meanwhile. The item's jobs are acknowledged as usual.

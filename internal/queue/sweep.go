@@ -1,4 +1,4 @@
-package lane
+package queue
 
 import (
 	"context"
@@ -14,9 +14,9 @@ import (
 
 // Tickets knows which claims are held, and recovers those of dead instances.
 type Tickets struct {
-	state *store.Stream
-	lease *lease.Lease
-	lanes map[string]*Lane
+	state  *store.Stream
+	lease  *lease.Lease
+	queues map[string]*Queue
 
 	mu   sync.Mutex
 	own  map[string]*Ticket
@@ -27,7 +27,7 @@ type Tickets struct {
 
 // NewTickets returns an engine's tickets.
 func NewTickets(state *store.Stream, l *lease.Lease) *Tickets {
-	return &Tickets{state: state, lease: l, lanes: map[string]*Lane{}, own: map[string]*Ticket{}}
+	return &Tickets{state: state, lease: l, queues: map[string]*Queue{}, own: map[string]*Ticket{}}
 }
 
 // Claim is a stored record that names a ticket.
@@ -144,19 +144,19 @@ func (ts *Tickets) recover(ctx context.Context, id string) error {
 	if err := json.Unmarshal(entries[0].Data, &ticket); err != nil {
 		return err
 	}
-	l := ts.lanes[ticket.Lane]
-	if l == nil {
-		return nil // left for an instance that has this lane
+	q := ts.queues[ticket.Queue]
+	if q == nil {
+		return nil // left for an instance that has this queue
 	}
-	if l.Abandon != nil {
-		if err := l.Abandon(ctx, id, ticket.Keys); err != nil {
+	if q.Abandon != nil {
+		if err := q.Abandon(ctx, id, ticket.Keys); err != nil {
 			return err
 		}
 	}
-	if err := l.Enqueue(ctx, 0, recoveries(ticket.Keys)...); err != nil {
+	if err := q.Enqueue(ctx, 0, recoveries(ticket.Keys)...); err != nil {
 		return err
 	}
-	l.env.Log.Info("took over unfinished work", "lane", l.Name, "ticket", id, "keys", len(ticket.Keys))
+	q.env.Log.Info("took over unfinished work", "lane", q.Name, "ticket", id, "keys", len(ticket.Keys))
 	_, err = ts.state.Delete(ctx, entries[0].Seq)
 	return err
 }

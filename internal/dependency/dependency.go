@@ -1,5 +1,5 @@
-// Package neighbour paces calls to another service, and judges whether it is up.
-package neighbour
+// Package dependency paces calls to another service, and judges whether it is up.
+package dependency
 
 import (
 	"errors"
@@ -17,22 +17,22 @@ const (
 	// within presumeUp, takes four times as many, up to maxDownAfter, so that the records behind them get a turn.
 	falseAlarm   = 250 * time.Millisecond
 	maxDownAfter = 1280
-	// presumeUp ends an outage that nothing has confirmed lately: no record may need the neighbour any more.
+	// presumeUp ends an outage that nothing has confirmed lately: no record may need the dependency any more.
 	presumeUp = 20 * time.Second
 )
 
 var (
-	// ErrDown fails a call that was never made, because the neighbour was found to be down first.
+	// ErrDown fails a call that was never made, because the dependency was found to be down first.
 	ErrDown = errors.New("not tried while it is down")
 	// ErrTimeout fails a call that got no answer. It may still take effect.
 	ErrTimeout = errors.New("no answer")
 )
 
-// Neighbour is one service that we call.
-type Neighbour struct {
+// Dependency is one service that we call.
+type Dependency struct {
 	// Name appears in logs, metrics and status.
 	Name string
-	// Proven is a key that the neighbour has answered for. Trying it again tells one key's trouble from an outage.
+	// Proven is a key that the dependency has answered for. Trying it again tells one key's trouble from an outage.
 	Proven atomic.Pointer[string]
 	log    *slog.Logger
 
@@ -52,7 +52,7 @@ type Neighbour struct {
 	report      Report
 }
 
-// Report is a neighbour's health as one instance sees it.
+// Report is a dependency's health as one instance sees it.
 type Report struct {
 	Name string `json:"name"`
 	Down bool   `json:"down"`
@@ -65,8 +65,8 @@ type Report struct {
 	Window   int   `json:"window"`
 }
 
-// Report returns the neighbour's health.
-func (n *Neighbour) Report() Report {
+// Report returns the dependency's health.
+func (n *Dependency) Report() Report {
 	down := n.Down()
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -78,16 +78,16 @@ func (n *Neighbour) Report() Report {
 	return report
 }
 
-// New returns a neighbour whose calls time out after timeout of silence.
-func New(name string, timeout time.Duration, log *slog.Logger) *Neighbour {
-	return &Neighbour{Name: name, log: log, window: newWindow(timeout)}
+// New returns a dependency whose calls time out after timeout of silence.
+func New(name string, timeout time.Duration, log *slog.Logger) *Dependency {
+	return &Dependency{Name: name, log: log, window: newWindow(timeout)}
 }
 
-// OnDown sets a function that runs, and must not block, each time the neighbour is found to be down.
-func (n *Neighbour) OnDown(f func()) { n.onDown = f }
+// OnDown sets a function that runs, and must not block, each time the dependency is found to be down.
+func (n *Dependency) OnDown(f func()) { n.onDown = f }
 
-// Down reports whether the neighbour is taken to be down.
-func (n *Neighbour) Down() bool {
+// Down reports whether the dependency is taken to be down.
+func (n *Dependency) Down() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.down && time.Since(n.lastFailure) > presumeUp {
@@ -97,13 +97,13 @@ func (n *Neighbour) Down() bool {
 }
 
 // Answered records a sign of health that came from outside a Call.
-func (n *Neighbour) Answered() {
+func (n *Dependency) Answered() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.answered()
 }
 
-func (n *Neighbour) answered() {
+func (n *Dependency) answered() {
 	if n.down {
 		n.log.Info("neighbour is back", "neighbour", n.Name)
 		if time.Since(n.report.Since) < falseAlarm {
@@ -116,12 +116,12 @@ func (n *Neighbour) answered() {
 
 // Failed records that the work for a record failed. With "" for the record it only prolongs an outage:
 // use that for a record that has failed before, whose trouble may be its own.
-func (n *Neighbour) Failed(record string, cause error) { n.failed(record, false, cause) }
+func (n *Dependency) Failed(record string, cause error) { n.failed(record, false, cause) }
 
 // Unreachable records the failure of a call that no record can be blamed for. That is an outage at once.
-func (n *Neighbour) Unreachable(cause error) { n.failed("", true, cause) }
+func (n *Dependency) Unreachable(cause error) { n.failed("", true, cause) }
 
-func (n *Neighbour) failed(record string, certain bool, cause error) {
+func (n *Dependency) failed(record string, certain bool, cause error) {
 	n.mu.Lock()
 	if n.lastFailure = time.Now(); time.Since(n.report.Since) > presumeUp {
 		n.tolerance = 0

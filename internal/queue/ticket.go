@@ -1,4 +1,4 @@
-package lane
+package queue
 
 import (
 	"context"
@@ -21,9 +21,9 @@ var ErrLapsed = errors.New("this instance's lease has lapsed")
 // is held while the ticket lists its key, and committed once it no longer does.
 type Ticket struct {
 	// ID is what a claim names.
-	ID   string
-	lane *Lane
-	term *lease.Term
+	ID    string
+	queue *Queue
+	term  *lease.Term
 
 	seq     uint64
 	revoked bool
@@ -35,29 +35,29 @@ type Ticket struct {
 }
 
 type storedTicket struct {
-	Lane string   `json:"lane"`
-	Keys []string `json:"keys"`
+	Queue string   `json:"lane"`
+	Keys  []string `json:"keys"`
 }
 
 // NewTicket returns a ticket that is not stored yet. Call Forget when done with it.
 // Open and Close must not run at the same time.
-func (l *Lane) NewTicket(keys []string) *Ticket {
-	tickets := l.env.Tickets
-	t := &Ticket{lane: l, term: l.env.Lease.Term(), keys: make(map[string]struct{}, len(keys))}
+func (q *Queue) NewTicket(keys []string) *Ticket {
+	tickets := q.env.Tickets
+	t := &Ticket{queue: q, term: q.env.Lease.Term(), keys: make(map[string]struct{}, len(keys))}
 	for _, key := range keys {
 		t.keys[key] = struct{}{}
 	}
 	tickets.mu.Lock()
 	defer tickets.mu.Unlock()
 	tickets.last++
-	t.ID = l.env.Lease.Instance + "." + strconv.Itoa(tickets.last)
+	t.ID = q.env.Lease.Instance + "." + strconv.Itoa(tickets.last)
 	tickets.own[t.ID] = t
 	return t
 }
 
 // Forget gives the ticket up. If it is still stored, the sweeper recovers its keys.
 func (t *Ticket) Forget() {
-	tickets := t.lane.env.Tickets
+	tickets := t.queue.env.Tickets
 	tickets.mu.Lock()
 	defer tickets.mu.Unlock()
 	delete(tickets.own, t.ID)
@@ -88,7 +88,7 @@ func (t *Ticket) write(without []string) (store.Write, int) {
 			delete(keys, key)
 		}
 	}
-	return store.Write{Key: ticketPrefix + t.ID, Data: store.Encode(storedTicket{t.lane.Name, slices.Collect(maps.Keys(keys))})}, len(keys)
+	return store.Write{Key: ticketPrefix + t.ID, Data: store.Encode(storedTicket{t.queue.Name, slices.Collect(maps.Keys(keys))})}, len(keys)
 }
 
 // Open stores the ticket, unless it is stored already. It must succeed before anything is sent.
@@ -102,12 +102,12 @@ func (t *Ticket) Open(ctx context.Context) error {
 func (t *Ticket) Put(ctx context.Context, writes ...store.Write) ([]uint64, error) {
 	if !t.opened {
 		if write, count := t.write(nil); count > 0 {
-			seqs, err := t.lane.env.State.Put(ctx, append([]store.Write{write}, writes...)...)
+			seqs, err := t.queue.env.State.Put(ctx, append([]store.Write{write}, writes...)...)
 			t.seq, t.opened = seqs[0], seqs[0] != 0
 			return seqs[1:], err
 		}
 	}
-	return t.lane.env.State.Put(ctx, writes...)
+	return t.queue.env.State.Put(ctx, writes...)
 }
 
 // Close commits the claims on keys, which must be distinct and still listed. If the ticket was taken
@@ -119,7 +119,7 @@ func (t *Ticket) Close(ctx context.Context, keys []string) error {
 		}
 	}
 	if t.revoked {
-		if err := t.lane.Enqueue(ctx, 0, recoveries(keys)...); err != nil {
+		if err := t.queue.Enqueue(ctx, 0, recoveries(keys)...); err != nil {
 			return err
 		}
 	}
@@ -134,12 +134,12 @@ func (t *Ticket) Close(ctx context.Context, keys []string) error {
 func (t *Ticket) narrow(ctx context.Context, keys []string) error {
 	write, left := t.write(keys)
 	if left == 0 {
-		removed, err := t.lane.env.State.Delete(ctx, t.seq)
+		removed, err := t.queue.env.State.Delete(ctx, t.seq)
 		t.revoked = err == nil && removed == 0
 		return err
 	}
 	write.If, write.Seq = write.Key, t.seq
-	seqs, err := t.lane.env.State.Put(ctx, write)
+	seqs, err := t.queue.env.State.Put(ctx, write)
 	if err != nil {
 		return err
 	}
@@ -149,10 +149,10 @@ func (t *Ticket) narrow(ctx context.Context, keys []string) error {
 	return nil
 }
 
-func recoveries(keys []string) []Ask {
-	asks := make([]Ask, len(keys))
+func recoveries(keys []string) []Request {
+	requests := make([]Request, len(keys))
 	for i, key := range keys {
-		asks[i] = Ask{Key: key, Why: Recover}
+		requests[i] = Request{Key: key, Reason: Recover}
 	}
-	return asks
+	return requests
 }
