@@ -42,7 +42,7 @@ func TestPollMessages(t *testing.T) {
 		"created_by":{"username":"{{me","name":"Ada"}}`)
 	sameJSON(t, doc.Config, `{`+checks("p", "vote:p", "viewer")+`,"public":false,"sort_name":"Budget \\{{year}}","name_and_aliases":["Budget \\{{year}}"],
 		"fulltext":"Budget \\{{year}} <b>&","parent_refs":["project:$P","committee:$C"],"tags":["committee_uid:$C","project_uid:$P","created_by:\\{{me"]}`)
-	sameJSON(t, grant.Data, `{"uid":"p","public":false,"references":{"project":["$P"],"committee":["$C"]},"exclude_relations":["participant"]}`)
+	sameJSON(t, grant.Data, `{"uid":"p","public":false,"references":{"project":["$P"],"committee":["$C"]},"exclude_relations":["participant","vote_for_participant_result_access"]}`)
 
 	p.poll("bare", `"_sdc_deleted_at":"",`)
 	doc, grant = p.synced("vote:bare")
@@ -51,7 +51,7 @@ func TestPollMessages(t *testing.T) {
 		"total_voting_request_invitations":0,"num_response_received":0,"num_winners":0,"committee_voting_status":false,"pseudo_anonymity":false,
 		"allow_abstain":false,"allow_vote_change":true,"committee_filters":[],"poll_questions":[],"poll_comment_prompts":[]}`)
 	sameJSON(t, doc.Config, `{`+checks("bare", "vote:bare", "viewer")+`,"public":false,"parent_refs":["project:$P"],"tags":["project_uid:$P"]}`)
-	sameJSON(t, grant.Data, `{"uid":"bare","public":false,"references":{"project":["$P"]},"exclude_relations":["participant"]}`)
+	sameJSON(t, grant.Data, `{"uid":"bare","public":false,"references":{"project":["$P"]},"exclude_relations":["participant","vote_for_participant_result_access"]}`)
 }
 
 func TestPollFieldsThatAreTidied(t *testing.T) {

@@ -12,6 +12,9 @@ import (
 
 var pollType = lfx.Type{Name: "vote", ReadRelation: "viewer"}
 
+// othersPollRelations are written by other services. An update that did not exclude them would delete their tuples.
+var othersPollRelations = []string{"participant", "vote_for_participant_result_access"}
+
 // Poll is a v1 poll, and the data of a vote document.
 type Poll struct {
 	UID                   string          `json:"vote_uid" ratchet:"-"`
@@ -100,7 +103,7 @@ func (s *syncer) buildPoll(_ context.Context, b *ratchet.Builder, p Poll) (err e
 	}); err != nil {
 		return err
 	}
-	return s.platform.Grant(b, pollType, lfx.Access{Project: p.ProjectUID, Committee: p.CommitteeUID, Keep: []string{"participant"}})
+	return s.platform.Grant(b, pollType, lfx.Access{Project: p.ProjectUID, Committee: p.CommitteeUID, Keep: othersPollRelations})
 }
 
 // person trims c, and drops the username of a machine client.

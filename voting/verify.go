@@ -13,7 +13,7 @@ import (
 func Stores(openSearchURL, index, openFGAURL, storeID string) ([]ops.Store, error) {
 	documents, documentsErr := stores.NewOpenSearch(lfx.IndexSink, openSearchURL, index)
 	tuples, tuplesErr := stores.NewOpenFGA(lfx.AccessSink, openFGAURL, storeID, map[string][]string{
-		"vote": {"participant"}, "vote_response": nil,
+		"vote": othersPollRelations, "vote_response": nil,
 	})
 	if err := errors.Join(documentsErr, tuplesErr); err != nil {
 		return nil, err
