@@ -2,9 +2,13 @@ package ops
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/ratchet/ratchet"
+	"github.com/ratchet/ratchet/internal/core"
+	"github.com/ratchet/ratchet/internal/dependency"
 )
 
 // A Store reads what one sink has written, for [API.Verify].
@@ -20,6 +24,38 @@ type Store interface {
 	// List calls page with every object of the given types that the store holds,
 	// in any order, and stops at page's first error. Repeats are harmless.
 	List(ctx context.Context, types []string, page func([]Object) error) error
+}
+
+// AddStore has [API.Verify] read one of e's sinks through store. A sink's constructor calls it, as those
+// of packages opensearch and openfga do, so that the program needs no code for verify.
+func AddStore(e *ratchet.Engine, store Store) {
+	engine := core.Of(e)
+	engine.Declaring()
+	added := core.Extension(engine, func(*core.Engine) *addedStores { return new(addedStores) })
+	*added = append(*added, store)
+}
+
+type addedStores []Store
+
+// storesFor returns given, and the added stores of the other sinks.
+func (a *API) storesFor(given []Store) ([]Store, error) {
+	stores := slices.Clone(given)
+	if added := core.Extension[*addedStores](a.engine, nil); added != nil {
+		for _, store := range *added {
+			if !slices.ContainsFunc(given, func(s Store) bool { return s.Sink() == store.Sink() }) {
+				stores = append(stores, store)
+			}
+		}
+	}
+	if len(stores) == 0 {
+		return nil, errors.New("there is nothing to compare with: the program needs an ops.Store for each sink that it can read")
+	}
+	for _, store := range stores {
+		if !slices.ContainsFunc(a.engine.Dependencies(), func(d *dependency.Dependency) bool { return d.Name == store.Sink() }) {
+			return nil, fmt.Errorf("a store names the sink %q, which is not declared", store.Sink())
+		}
+	}
+	return stores, nil
 }
 
 // An Object is a synced record as its sinks know it.

@@ -2,12 +2,9 @@ package ops
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"hash/maphash"
 	"slices"
 
-	"github.com/ratchet/ratchet/internal/dependency"
 	"github.com/ratchet/ratchet/internal/entity"
 )
 
@@ -15,8 +12,9 @@ import (
 // search for strays is slower and may report one twice.
 const maxRemembered = 1 << 21
 
-// VerifyOptions say what to compare, and what to do about drift. Only Stores is required.
+// VerifyOptions say what to compare, and what to do about drift.
 type VerifyOptions struct {
+	// Stores are compared as well as those from [AddStore], and in place of one for the same sink.
 	Stores []Store
 	// Types are entity names; none means all.
 	Types []string
@@ -101,13 +99,8 @@ func (a *API) Verify(ctx context.Context, options VerifyOptions) (Report, error)
 	if err != nil {
 		return Report{}, err
 	}
-	if len(options.Stores) == 0 {
-		return Report{}, errors.New("there is nothing to compare with: the program needs an ops.Store for each sink that it can read")
-	}
-	for _, store := range options.Stores {
-		if !slices.ContainsFunc(a.engine.Dependencies(), func(n *dependency.Dependency) bool { return n.Name == store.Sink() }) {
-			return Report{}, fmt.Errorf("a store names the sink %q, which is not declared", store.Sink())
-		}
+	if options.Stores, err = a.storesFor(options.Stores); err != nil {
+		return Report{}, err
 	}
 	v := &verification{VerifyOptions: options, api: a, syncer: syncer}
 	err = v.run(ctx)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/ops"
 	"github.com/ratchet/ratchet/ops/internal/shoptest"
 	"github.com/ratchet/ratchet/ratchettest"
@@ -50,6 +51,17 @@ func TestLiveChangesAreNeverDrift(t *testing.T) {
 		}
 	}
 	stop()
+}
+
+func TestAnAddedStoreNeedsNoOption(t *testing.T) {
+	shop := stocked(t, 1)
+	shop.Publish("$KV.index.order.o0", "")
+	api := shop.NewAPI(func(e *ratchet.Engine) { ops.AddStore(e, shop.Index) })
+	for _, given := range [][]ops.Store{nil, {shop.Index}} {
+		if report, err := api.Verify(t.Context(), ops.VerifyOptions{Stores: given}); err != nil || report.Missing != 1 {
+			t.Errorf("with %d stores given: %+v, %v", len(given), report, err)
+		}
+	}
 }
 
 func TestTakingAPartAwayNeedsConfirmation(t *testing.T) {

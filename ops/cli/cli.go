@@ -34,7 +34,7 @@ type Env struct {
 	// Open connects to NATS and returns the API of an engine that has the
 	// program's declarations and is not running. It is required.
 	Open func(ctx context.Context) (*ops.API, error)
-	// Stores returns the readers for verify. Without it, verify says so.
+	// Stores returns verify's readers of the sinks that bring none of their own: see [ops.AddStore].
 	Stores func() ([]ops.Store, error)
 	// Context ends a command early. By default only SIGINT and SIGTERM do.
 	Context context.Context
