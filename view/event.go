@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/tidwall/gjson"
 
+	"github.com/ratchet/ratchet/internal/lossless"
 	"github.com/ratchet/ratchet/view/storage"
 )
 
@@ -82,7 +83,7 @@ func parseEnvelope(data []byte) (e RawEvent, hasVersion bool, err error) {
 
 // validJSON uses gjson's faster check, which does not limit nesting, only on a text too short to nest deeply.
 func validJSON(text []byte) bool {
-	if len(text) < maxNesting {
+	if len(text) < lossless.MaxNesting {
 		return gjson.ValidBytes(text)
 	}
 	return json.Valid(text)
@@ -134,19 +135,4 @@ func checkID(what, id string) error {
 		return fmt.Errorf("the %s is not valid UTF-8", what)
 	}
 	return nil
-}
-
-// describeJSONError names the cause and leaves out the value, which the error's own text may quote.
-func describeJSONError(err error) string {
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		got, _, _ := strings.Cut(wrong.Value, " ")
-		return strings.TrimSpace(fmt.Sprintf("%s has a JSON %s that does not fit %s", wrong.Field, got, wrong.Type))
-	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Sprintf("invalid JSON at byte %d", syntax.Offset)
-	}
-	if _, ok := errors.AsType[*time.ParseError](err); ok {
-		return "a time is not in RFC 3339 form"
-	}
-	return fmt.Sprintf("a value was refused by its type (%T)", err)
 }

@@ -3,6 +3,8 @@ package view
 import (
 	"encoding/json"
 	"reflect"
+
+	"github.com/ratchet/ratchet/internal/lossless"
 )
 
 // Field is a part of a model that changes on its own, with the version of the event that last changed it.
@@ -74,7 +76,7 @@ func (*Field[T]) valueType() reflect.Type { return reflect.TypeFor[T]() }
 
 func (f *Field[T]) encode() (data []byte, touched bool, err error) {
 	if f.state == set {
-		data, err = json.Marshal(&f.value)
+		data, err = lossless.Marshal(f.value)
 	}
 	return data, f.state != untouched, err
 }
@@ -85,5 +87,5 @@ func (f *Field[T]) decode(version int64, data []byte) error {
 		return nil
 	}
 	f.state = set
-	return json.Unmarshal(data, &f.value)
+	return lossless.Unmarshal(data, &f.value)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ratchet/ratchet/internal/flat"
 	"github.com/ratchet/ratchet/internal/intake"
+	"github.com/ratchet/ratchet/internal/lossless"
 	"github.com/ratchet/ratchet/internal/retry"
 )
 
@@ -114,8 +115,8 @@ func decodeBody[B any](text []byte, body *B) error {
 		return errors.New("the event has no body")
 	}
 	if _, own := any(body).(json.Unmarshaler); own { // it gets the bytes as they came
-		if err := json.Unmarshal(text, body); err != nil {
-			return fmt.Errorf("body: %s", describeJSONError(err))
+		if err := lossless.Unmarshal(text, body); err != nil {
+			return fmt.Errorf("body: %w", err)
 		}
 	} else if err := flat.DecodePatch(text, body); err != nil {
 		return fmt.Errorf("body: %w", err)

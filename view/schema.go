@@ -1,9 +1,7 @@
 package view
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -69,9 +67,7 @@ func (s schema[M]) assignments(patch *M) ([]assignment, error) {
 		data, touched, err := m.in(patch).encode()
 		switch {
 		case err != nil:
-			return nil, fmt.Errorf("field %s cannot be stored as JSON (%T)", m.name, err)
-		case tooDeep(data):
-			return nil, fmt.Errorf("field %s is nested too deeply", m.name)
+			return nil, fmt.Errorf("field %s: %w", m.name, err)
 		case touched:
 			out = append(out, assignment{m.name, data})
 		}
@@ -79,23 +75,12 @@ func (s schema[M]) assignments(patch *M) ([]assignment, error) {
 	return out, nil
 }
 
-// maxNesting is the JSON decoders' limit.
-const maxNesting = 10_000
-
-// tooDeep reports whether a value would pass maxNesting once it is inside a stored model,
-// which could then never be read again.
-func tooDeep(data []byte) bool {
-	const margin = 16
-	return len(data) > maxNesting &&
-		!json.Valid(slices.Concat(bytes.Repeat([]byte("["), margin), data, bytes.Repeat([]byte("]"), margin)))
-}
-
 // fill sets the model's fields from stored ones. It ignores those that M does not have.
 func (s schema[M]) fill(model *M, stored map[string]slot) error {
 	for _, m := range s {
 		if field, ok := stored[m.name]; ok {
 			if err := m.in(model).decode(field.Version, field.Data); err != nil {
-				return fmt.Errorf("stored field %s no longer fits its type: %s", m.name, describeJSONError(err))
+				return fmt.Errorf("stored field %s no longer fits its type: %w", m.name, err)
 			}
 		}
 	}

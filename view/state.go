@@ -10,7 +10,7 @@ import (
 
 	fastjson "github.com/goccy/go-json"
 
-	"github.com/ratchet/ratchet/view/internal/jsonvalue"
+	"github.com/ratchet/ratchet/internal/lossless"
 	"github.com/ratchet/ratchet/view/storage"
 )
 
@@ -76,7 +76,7 @@ func (s *state) absorb(c *change, report func(Conflict)) bool {
 		stored, present := s.fields[a.name]
 		order := offered.compare(stored)
 		if present && offered.Version == stored.Version {
-			same := offered.EventID == stored.EventID && jsonvalue.Equal(offered.Data, stored.Data)
+			same := offered.EventID == stored.EventID && lossless.EqualJSON(offered.Data, stored.Data)
 			if same && order <= 0 {
 				continue
 			}

@@ -1,78 +1,103 @@
-// Package lossless tells whether the values of a type come back whole from encoding/json.
+// Package lossless stores a user's value as JSON so that it comes back exactly, or refuses it.
+// [Check] refuses a type before any work is done, and [Marshal] what only a value can show. No error holds a value.
+//
+// "Exactly" allows for what JSON cannot say. A field tagged `json:"-"` is left out, omitempty makes an empty slice
+// or map nil, and an any comes back as maps, slices, strings, bools and json.Number. A type with its own
+// marshalling is compared by its Equal or Cmp method if it has one, and otherwise field by field.
 package lossless
 
 import (
-	"encoding"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
+	"slices"
+	"strings"
+	"time"
 )
 
-var verdicts sync.Map // reflect.Type to error
+// MaxNesting is the limit of the JSON decoders.
+const MaxNesting = 10_000
 
-// Check returns an error that names the first part of typ that JSON would drop or refuse. It trusts a type that
-// has both of the JSON or the text methods, and whatever an any holds. A field tagged `json:"-"` is left out on purpose.
-func Check(typ reflect.Type) error {
-	verdict, known := verdicts.Load(typ)
-	if !known {
-		if err := (visited{}).check(typ); err != nil {
-			verdict = fmt.Errorf("%s cannot be stored as JSON: %w", typ, err)
-		}
-		verdicts.Store(typ, verdict)
+// Marshal returns the JSON of a value that [Unmarshal] gives back exactly. No retry cures its errors,
+// which include that of [Check].
+func Marshal[T any](value T) ([]byte, error) { return marshal(reflect.ValueOf(&value)) }
+
+// Unmarshal reads what [Marshal] wrote.
+func Unmarshal[T any](data []byte, into *T) error { return unmarshal(data, reflect.ValueOf(into)) }
+
+// marshal takes a pointer, or else methods with pointer receivers would not be called.
+func marshal(pointer reflect.Value) ([]byte, error) {
+	typ := pointer.Type().Elem()
+	traits := traitsOf(typ)
+	if traits.err != nil {
+		return nil, traits.err
 	}
-	err, _ := verdict.(error)
-	return err
+	data, err := json.Marshal(pointer.Interface())
+	switch {
+	case err != nil:
+		err = describe(err)
+	case tooDeep(data):
+		err = errors.New("it is nested too deeply")
+	case traits.doubtful || bytes.Contains(data, []byte(`\ufffd`)): // which is what invalid UTF-8 becomes
+		err = readBack(pointer.Elem(), data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("this %s cannot be stored as JSON: %w", typ, err)
+	}
+	return data, nil
 }
 
-// visited lets a type contain itself.
-type visited map[reflect.Type]bool
+func unmarshal(data []byte, pointer reflect.Value) error {
+	// Only a Decoder keeps the digits of a number in an any. It is slower, and ignores what follows the value.
+	if !traitsOf(pointer.Type().Elem()).untyped || !json.Valid(data) {
+		return describe(json.Unmarshal(data, pointer.Interface()))
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return describe(decoder.Decode(pointer.Interface()))
+}
 
-func (seen visited) check(typ reflect.Type) error {
-	if seen[typ] || isText(typ) || has[json.Marshaler](typ) && has[json.Unmarshaler](typ) {
+// readBack returns how the value in data differs from the one that it was made of.
+func readBack(value reflect.Value, data []byte) error {
+	back := reflect.New(value.Type())
+	if err := unmarshal(data, back); err != nil {
+		return fmt.Errorf("it cannot be read back: %w", err)
+	}
+	return new(comparison).compare(value, back.Elem())
+}
+
+// tooDeep reports whether a value would pass MaxNesting once it is inside a stored record.
+func tooDeep(data []byte) bool {
+	const margin = 16
+	return len(data) > MaxNesting &&
+		!json.Valid(slices.Concat(bytes.Repeat([]byte("["), margin), data, bytes.Repeat([]byte("]"), margin)))
+}
+
+// describe names the cause and leaves out the value, which the error's own text may quote.
+func describe(err error) error {
+	if err == nil {
 		return nil
 	}
-	seen[typ] = true
-	switch kind := typ.Kind(); {
-	case kind == reflect.Struct:
-		return seen.checkFields(typ)
-	case kind == reflect.Map && !isKey(typ.Key()):
-		return fmt.Errorf("a %s cannot be a map's key", typ.Key())
-	case kind == reflect.Map, kind == reflect.Slice, kind == reflect.Array, kind == reflect.Pointer:
-		return seen.check(typ.Elem())
-	case kind == reflect.Interface && typ.NumMethod() > 0:
-		return errors.New("an interface cannot be read back")
-	case kind == reflect.Chan, kind == reflect.Func, kind == reflect.UnsafePointer, reflect.Zero(typ).CanComplex():
-		return fmt.Errorf("it has no form for a %s", kind)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		got, _, _ := strings.Cut(wrong.Value, " ")
+		return errors.New(strings.TrimSpace(fmt.Sprintf("%s has a JSON %s that does not fit %s", wrong.Field, got, wrong.Type)))
 	}
-	return nil
-}
-
-func (seen visited) checkFields(typ reflect.Type) error {
-	for field := range typ.Fields() {
-		if field.Name == "_" || field.Tag.Get("json") == "-" {
-			continue
-		}
-		if promoted := field.Anonymous && field.Type.Kind() == reflect.Struct; !field.IsExported() && !promoted {
-			return fmt.Errorf("field %s would be lost: export it, or tag it `json:\"-\"`", field.Name)
-		}
-		if err := seen.check(field.Type); err != nil {
-			return fmt.Errorf("in %s, %w", field.Name, err)
-		}
+	if failed, ok := errors.AsType[*json.MarshalerError](err); ok {
+		return fmt.Errorf("the marshalling method of %s failed", failed.Type)
 	}
-	return nil
-}
-
-func has[Methods any](typ reflect.Type) bool {
-	return reflect.PointerTo(typ).Implements(reflect.TypeFor[Methods]())
-}
-
-func isText(typ reflect.Type) bool {
-	return has[encoding.TextMarshaler](typ) && has[encoding.TextUnmarshaler](typ)
-}
-
-func isKey(typ reflect.Type) bool {
-	zero := reflect.Zero(typ)
-	return typ.Kind() == reflect.String || zero.CanInt() || zero.CanUint() || isText(typ)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("invalid JSON at byte %d", syntax.Offset)
+	}
+	if unsupported, ok := errors.AsType[*json.UnsupportedTypeError](err); ok {
+		return fmt.Errorf("it has no form for a %s", unsupported.Type)
+	}
+	if _, ok := errors.AsType[*json.UnsupportedValueError](err); ok {
+		return errors.New("it holds NaN, an infinity or a cycle")
+	}
+	if _, ok := errors.AsType[*time.ParseError](err); ok {
+		return errors.New("a time is not in RFC 3339 form")
+	}
+	return fmt.Errorf("a value was refused by its type (%T)", err)
 }

@@ -9,7 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
-	"github.com/ratchet/ratchet/view/internal/jsonvalue"
+	"github.com/ratchet/ratchet/internal/lossless"
 )
 
 // The driver's Extended JSON is of no use here. It would take a user's {"$date": …} for a command,
@@ -68,7 +68,7 @@ func (w *writer) number(key string, v gjson.Result) {
 		w.doc = bsoncore.AppendInt64Element(w.doc, key, n)
 		return
 	}
-	if !jsonvalue.Equal(appendFloat(nil, v.Num), []byte(v.Raw)) {
+	if !lossless.EqualJSON(appendFloat(nil, v.Num), []byte(v.Raw)) {
 		if decimal, err := bson.ParseDecimal128(v.Raw); err == nil {
 			high, low := decimal.GetBytes()
 			w.doc = bsoncore.AppendDecimal128Element(w.doc, key, high, low)

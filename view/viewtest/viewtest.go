@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ratchet/ratchet/view/internal/jsonvalue"
+	"github.com/ratchet/ratchet/internal/lossless"
 	"github.com/ratchet/ratchet/view/storage"
 )
 
@@ -98,10 +98,10 @@ func expectSame(t *testing.T, got, want storage.Record) {
 	if got.CreatedAt.UnixMilli() != want.CreatedAt.UnixMilli() || got.UpdatedAt.UnixMilli() != want.UpdatedAt.UnixMilli() {
 		t.Errorf("%.80q: got times %v and %v, want %v and %v", want.ID, got.CreatedAt, got.UpdatedAt, want.CreatedAt, want.UpdatedAt)
 	}
-	if (got.Data == nil) != (want.Data == nil) || !jsonvalue.Equal(got.Data, want.Data) {
+	if (got.Data == nil) != (want.Data == nil) || !lossless.EqualJSON(got.Data, want.Data) {
 		t.Errorf("%.80q: got Data %.300s, want %.300s", want.ID, got.Data, want.Data)
 	}
-	if !jsonvalue.Equal(got.Meta, want.Meta) {
+	if !lossless.EqualJSON(got.Meta, want.Meta) {
 		t.Errorf("%.80q: got Meta %.300s, want %.300s", want.ID, got.Meta, want.Meta)
 	}
 }

@@ -1,5 +1,4 @@
-// Package jsonvalue compares JSON texts by what they mean, since databases respell what they store.
-package jsonvalue
+package lossless
 
 import (
 	"bytes"
@@ -12,22 +11,14 @@ import (
 // numberBits keeps numbers of about 150 digits apart, at a cost that a huge exponent cannot raise.
 const numberBits = 512
 
-// Equal reports whether a and b hold the same value, whatever their spacing, key order, escapes and
-// spelling of numbers. An empty or invalid text equals only itself.
-func Equal(a, b []byte) bool {
+// EqualJSON reports whether a and b hold the same value, whatever their spacing, key order, escapes and
+// spelling of numbers, all of which databases change. An empty or invalid text equals only itself.
+func EqualJSON(a, b []byte) bool {
 	if bytes.Equal(a, b) {
 		return true
 	}
-	x, errX := parse(a)
-	y, errY := parse(b)
-	return errX == nil && errY == nil && equal(x, y)
-}
-
-func parse(text []byte) (value any, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	err = decoder.Decode(&value)
-	return value, err
+	var x, y any
+	return Unmarshal(a, &x) == nil && Unmarshal(b, &y) == nil && equal(x, y)
 }
 
 func equal(a, b any) bool {
