@@ -161,7 +161,7 @@ func TestApplyRejectsOnlyWhatIsBad(t *testing.T) {
 		{event("set", "a", 3, nested(9999)), "nested too deeply"},
 		{event("set", "a", 0, `1`), "no version"},
 		{event("set", "\xff", 1, `1`), "UTF-8"},
-		{event("nan", "a", 4, ""), "field Value cannot be stored"},
+		{event("nan", "a", 4, ""), "field Value: this interface {} cannot be stored as JSON: it holds NaN"},
 		{event("panic", "a", 5, `"secret"`), "panic"},
 		{event("set", "foreign", 1, `1`), "not written by a view"},
 	}

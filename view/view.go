@@ -77,7 +77,10 @@ type View[M any] struct {
 // The engine may be nil for a view that has a Store and no Stream, which then needs no NATS and logs to slog.Default.
 func New[M any](engine *ratchet.Engine, config Config) *View[M] {
 	config.MaxModelBytes = cmp.Or(config.MaxModelBytes, defaultMaxModelBytes)
-	v := &View[M]{config: config, engine: core.Of(engine), store: config.Store, handlers: map[string]handler{}}
+	v := &View[M]{config: config, store: config.Store, handlers: map[string]handler{}}
+	if engine != nil {
+		v.engine = core.Of(engine)
+	}
 	var err error
 	if v.schema, err = newSchema[M](); err != nil {
 		v.fail(err)
