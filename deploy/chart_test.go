@@ -106,8 +106,8 @@ func TestChartWithEverythingOn(t *testing.T) {
 		"ServiceMonitor spec endpoints 0 path":        "/metrics",
 		"Secret":                                      nil,
 	})
-	if rules, _ := yaml.Marshal(all["PrometheusRule"]); !strings.Contains(string(rules), "alert: ") {
-		t.Errorf("no alert among the rules:\n%s", rules)
+	if rules, _ := yaml.Marshal(all["PrometheusRule"]); !strings.Contains(string(rules), "alert: VotingApiDown") || strings.Contains(string(rules), "job=~") {
+		t.Errorf("the rules are not narrowed to voting-api:\n%s", rules)
 	}
 }
 

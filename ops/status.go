@@ -27,6 +27,7 @@ type Status struct {
 	Waiting    Tally            `json:"waiting"`
 	Dead       Tally            `json:"dead"`
 	Resyncs    []ResyncProgress `json:"resyncs,omitempty"` // the unfinished ones
+	Activities []Activity       `json:"activities,omitempty"`
 }
 
 // An Instance is one running process.
@@ -88,6 +89,7 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 	group.Go(func() (err error) { status.Waiting, err = a.tally(ctx, notes.Waiting); return err })
 	group.Go(func() (err error) { status.Dead, err = a.tally(ctx, notes.Dead); return err })
 	group.Go(func() (err error) { status.Resyncs, err = a.unfinishedResyncs(ctx); return err })
+	group.Go(func() error { status.Activities = a.activities(ctx); return nil })
 	if err := group.Wait(); err != nil {
 		return Status{}, err
 	}

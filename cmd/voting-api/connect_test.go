@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/caarlos0/env/v11"
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
@@ -163,10 +164,12 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 func TestTheDocumentedPermissionsProtectOthers(t *testing.T) {
 	t.Parallel()
 	environ, _, _ := lockedDown(t)
-	s, err := readSettings(environ)
+	s := env.ToMap(environ)
+	nkey, err := nats.NkeyOptionFromSeed(s["NATS_NKEY"])
 	must(t, err)
 	refusals := make(chan error, 1)
-	conn, err := s.connect(nats.Timeout(time.Minute), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { refusals <- err }))
+	conn, err := nats.Connect(s["NATS_URL"], nkey, nats.RootCAs(s["NATS_CA"]), nats.ClientCert(s["NATS_CERT"], s["NATS_KEY"]), nats.Timeout(time.Minute),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { refusals <- err }))
 	must(t, err)
 	defer conn.Close()
 	refused := func(what string, err error) {

@@ -3,98 +3,36 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"os"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
-
-	"github.com/ratchet/ratchet"
-	"github.com/ratchet/ratchet/internal/embedded"
+	"github.com/ratchet/ratchet/lfx"
 	"github.com/ratchet/ratchet/lfx/lfxtest"
-	"github.com/ratchet/ratchet/ops/console"
+	"github.com/ratchet/ratchet/service"
 )
 
-type devCommand struct {
-	NATSPort    uint16  `name:"nats-port" default:"4222" help:"Port of the embedded NATS server, on loopback; 0 picks a free one."`
-	ConsolePort *uint16 `help:"Port of the web console, on loopback. The default is 8099, or a free one if that is taken."`
-}
-
-// sandbox is all that dev runs. It takes no address from the environment, so it cannot touch a real platform.
+// sandbox is dev's stand-ins for the platform.
 type sandbox struct {
-	url       string
-	settings  *settings
-	neighbour *nats.Conn // the stand-ins' connection
-	platform  *lfxtest.Platform
-	engine    *ratchet.Engine
-	screen    *screen
-	console   *console.Console
+	*service.Sandbox
+	platform *lfxtest.Platform
+	itx      lfx.ITXConfig
+	screen   *screen
 }
 
-func (c *devCommand) Run(ctx context.Context) error {
-	dir, err := os.MkdirTemp("", "voting-api-dev-")
-	if err != nil {
+// start takes no address from the environment, so dev cannot touch a real platform.
+func (box *sandbox) start(ctx context.Context, empty *service.Sandbox) (err error) {
+	box.Sandbox, box.screen = empty, &screen{out: os.Stdout}
+	box.Environ = []string{"LOG_LEVEL=" + cmp.Or(os.Getenv("LOG_LEVEL"), "warn"), "INVITES_ENABLED=true", "LFX_ENVIRONMENT=dev"}
+	if box.platform, err = lfxtest.Start(ctx, box.JetStream); err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	server, err := embedded.Start(embedded.Options{Dir: dir, Port: int(c.NATSPort)})
-	if err != nil {
-		return fmt.Errorf("%w; choose another port with --nats-port", err)
-	}
-	defer server.Stop()
-
-	box := &sandbox{url: server.URL(), screen: &screen{out: os.Stdout}}
-	if box.settings, err = readSettings([]string{"NATS_URL=" + box.url, "LOG_LEVEL=" + cmp.Or(os.Getenv("LOG_LEVEL"), "warn")}); err != nil {
-		return err
-	}
-	if err := box.startStandIns(ctx); err != nil {
-		return ignoreInterrupt(err)
-	}
-	defer box.neighbour.Close()
-	stopInvites, err := box.startInvites()
-	if err != nil {
-		return err
-	}
-	defer stopInvites()
-
-	log := box.screen.logger(box.settings.LogLevel.Level)
-	conn, err := box.settings.connect(box.settings.keepTrying(log)...)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if box.engine, err = box.settings.newEngine(conn, log); err != nil {
-		return err
-	}
-
-	if box.console, err = box.listen(c.ConsolePort); err != nil {
-		return err
-	}
-
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return box.console.Serve(ctx) })
-	group.Go(func() error { return box.engine.Run(ctx) })
-	group.Go(func() error { return box.demonstrate(ctx) })
-	return ignoreInterrupt(group.Wait())
-}
-
-func (box *sandbox) startStandIns(ctx context.Context) (err error) {
-	if box.neighbour, err = nats.Connect(box.url, nats.Name("stand-ins")); err != nil {
-		return err
-	}
-	js, err := jetstream.New(box.neighbour)
-	if err != nil {
-		return err
-	}
-	box.platform, err = lfxtest.Start(ctx, js)
-	return err
+	box.Buttons, box.Quiet = box.buttons(), true
+	box.Go(box.demonstrate)
+	return box.startInvites()
 }
 
 // demonstrate syncs the sample election, and then shows what the user's own writes do until ctx ends.
 func (box *sandbox) demonstrate(ctx context.Context) error {
-	box.screen.printf(devIntroduction, box.url)
+	box.screen.printf(devIntroduction, box.URL)
 	box.platform.Indexer.Watch(box.screen.document)
 	box.platform.Access.Watch(box.screen.grant)
 	markers, err := box.platform.Mappings.WatchFiltered(ctx, []string{"vote.>", "vote_response.>", "vote_result.>"})
@@ -111,17 +49,10 @@ func (box *sandbox) demonstrate(ctx context.Context) error {
 		}
 		box.screen.row("marker", marker.Key(), printable(string(marker.Value())))
 		if unmarked--; unmarked == 0 {
-			box.screen.printf(devNextSteps, box.url, box.console.URL())
+			box.screen.printf(devNextSteps, box.URL, box.ConsoleURL)
 		}
 	}
 	return nil
-}
-
-func ignoreInterrupt(err error) error {
-	if errors.Is(err, context.Canceled) {
-		return nil
-	}
-	return err
 }
 
 const devIntroduction = `voting-api dev: the real sync, on a real NATS server at %s

@@ -6,23 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ratchet/ratchet/ops"
 	"github.com/ratchet/ratchet/ops/console"
 )
-
-const devConsolePort = 8099
-
-// listen opens the console on the chosen port, or else on any that is free.
-func (box *sandbox) listen(port *uint16) (*console.Console, error) {
-	api, buttons := ops.New(box.engine), box.buttons()
-	if port != nil {
-		return console.Listen(api, int(*port), buttons...)
-	}
-	if server, err := console.Listen(api, devConsolePort, buttons...); err == nil {
-		return server, nil
-	}
-	return console.Listen(api, 0, buttons...)
-}
 
 // mischief is the buttons of dev's console, each of which puts one promise to the test.
 type mischief struct {

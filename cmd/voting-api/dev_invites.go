@@ -7,17 +7,18 @@ import (
 	"github.com/ratchet/ratchet/lfx/lfxtest"
 )
 
-// startInvites turns invites on against stand-ins, whose every guest accepts at once. Nothing is mailed.
-func (box *sandbox) startInvites() (stop func(), _ error) {
-	invites, err := lfxtest.StartInvites(box.neighbour)
+// startInvites starts stand-ins for invites, whose every guest accepts at once. Nothing is mailed.
+func (box *sandbox) startInvites() error {
+	invites, err := lfxtest.StartInvites(box.JetStream.Conn())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	itx, err := lfxtest.NewITX()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	box.settings.Invites, box.settings.Environment, box.settings.ITXConfig = true, "dev", itx.Config()
+	box.Defer(itx.Close)
+	box.itx = itx.Config()
 
 	invites.Watch(func(invite lfx.Invite) {
 		box.screen.row("invite", invite.Recipient.Email, "sent", "role="+invite.Role, "link="+printable(invite.ReturnURL))
@@ -26,5 +27,5 @@ func (box *sandbox) startInvites() (stop func(), _ error) {
 		_ = invites.Accept(invite, username) // fails only when dev is stopping
 	})
 	itx.Watch(func(a lfxtest.Acceptance) { box.screen.row("itx", a.Email, "now belongs to", printable(a.Username)) })
-	return itx.Close, nil
+	return nil
 }

@@ -32,7 +32,12 @@ func (s *screen) row(place, object string, details ...string) {
 	s.printf("  %-7s %-30s %s\n", place, printable(object), strings.Join(details, "  "))
 }
 
-func (s *screen) logger(level slog.Level) *slog.Logger {
+// logger logs at the level of plain, without the time.
+func (s *screen) logger(plain *slog.Logger) *slog.Logger {
+	level := slog.LevelDebug
+	for level < slog.LevelError && !plain.Enabled(context.Background(), level) {
+		level++
+	}
 	return slog.New(withWaits{slog.NewTextHandler(s, &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 		if a.Key == slog.TimeKey {
 			return slog.Attr{}

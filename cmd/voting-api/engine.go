@@ -1,13 +1,14 @@
 package main
 
 import (
-	"log/slog"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
+	"context"
+	"os"
+	"runtime/debug"
 
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/lfx"
+	"github.com/ratchet/ratchet/ops"
+	"github.com/ratchet/ratchet/service"
 	"github.com/ratchet/ratchet/voting"
 )
 
@@ -16,31 +17,58 @@ const (
 	markerBucket = "v1-mappings"
 )
 
-// newEngine declares all that the settings ask for. It does no I/O.
-func (s *settings) newEngine(conn *nats.Conn, log *slog.Logger) (*ratchet.Engine, error) {
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return nil, err
+type program struct {
+	settings
+	dev sandbox
+}
+
+func (p *program) configure(mode service.Mode, config *ratchet.Config) error {
+	switch mode {
+	case service.Serve:
+		tuneCollector()
+	case service.Dev:
+		p.ITXConfig, config.Logger = p.dev.itx, p.dev.screen.logger(config.Logger)
+	case service.Operate:
+		p.Processing, p.Invites = true, true // what is stored can be looked at, whatever is switched on here
 	}
-	cfg := ratchet.Config{Name: programName, Logger: log}
-	if s.Processing {
-		cfg.Bucket, cfg.Consumer, cfg.Markers = string(s.Bucket), string(s.Consumer), markerBucket
+	if p.Processing {
+		config.Logger.Info("Event processing is ENABLED - initializing event processor", "bucket", p.Bucket, "consumer", p.Consumer)
+		config.Bucket, config.Consumer, config.Markers = string(p.Bucket), string(p.Consumer), markerBucket
+		return nil
 	}
-	engine, err := ratchet.New(js, cfg)
-	if err != nil {
-		return nil, err
+	config.Logger.Info("Event processing is DISABLED")
+	if !p.Invites {
+		return service.ErrIdle
 	}
+	return nil
+}
+
+// declare declares all that the settings ask for.
+func (s *settings) declare(_ context.Context, app *service.App) error {
+	engine, conn := app.Engine, app.JetStream.Conn()
 	var opts voting.Options
 	if s.Invites {
-		if err := s.declareInvites(engine, conn, log, &opts); err != nil {
-			return nil, err
+		if err := s.declareInvites(engine, conn, app.Log, &opts); err != nil {
+			return err
 		}
 	}
 	if s.Processing {
 		voting.Sync(engine, lfx.New(engine, conn, lfx.Options{Unconfirmed: !s.Confirm, PassIDs: s.PassIDs}), opts)
+		app.Go(func(context.Context) error {
+			app.Log.Info("Event processor started in background")
+			return nil
+		})
 	}
-	return engine, nil
+	app.Stores = func() ([]ops.Store, error) {
+		return voting.Stores(s.OpenSearchURL, s.OpenSearchIndex, s.OpenFGAURL, s.OpenFGAStore)
+	}
+	return nil
 }
 
-// idle reports that there is nothing to do, and so no need for NATS.
-func (s *settings) idle() bool { return !s.Processing && !s.Invites }
+// tuneCollector spends some of the pod's memory on fewer collections, unless the operator has chosen.
+func tuneCollector() {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(400)
+		debug.SetMemoryLimit(88 << 20)
+	}
+}

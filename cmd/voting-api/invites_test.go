@@ -3,6 +3,8 @@ package main
 import (
 	"strings"
 	"testing"
+
+	"github.com/caarlos0/env/v11"
 )
 
 func TestInviteLinksFollowTheEnvironment(t *testing.T) {
@@ -13,7 +15,7 @@ func TestInviteLinksFollowTheEnvironment(t *testing.T) {
 		"LFX_ENVIRONMENT=anything":   "https://app.dev.lfx.dev",
 		"LFX_ENVIRONMENT=staging LFX_SELF_SERVE_BASE_URL=http://localhost:4200": "http://localhost:4200",
 	} {
-		s, err := readSettings(strings.Fields(environ))
+		s, err := env.ParseAsWithOptions[settings](env.Options{Environment: env.ToMap(strings.Fields(environ))})
 		must(t, err)
 		if got := s.selfServeURL(); got != want {
 			t.Errorf("%q gives %s, want %s", environ, got, want)

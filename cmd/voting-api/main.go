@@ -5,33 +5,30 @@ package main
 import (
 	"context"
 	"os"
-	"os/signal"
-	"syscall"
 
-	"github.com/alecthomas/kong"
-
-	"github.com/ratchet/ratchet/ops/cli"
+	"github.com/ratchet/ratchet"
+	"github.com/ratchet/ratchet/service"
 )
 
-type commandLine struct {
-	Serve serveCommand `cmd:"" default:"1" help:"Run the service. This is the default; its --help lists the settings."`
-	Dev   devCommand   `cmd:"" help:"Sync a sample election on an embedded NATS server, with stand-ins for the platform."`
-	cli.Commands
-	Version versionCommand `cmd:"" help:"Print the version."`
-}
+// release is set by the linker, for builds that have no module or VCS information.
+var release string
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-
-	var line commandLine
-	command := kong.Parse(&line,
-		kong.Name("voting-api"),
-		kong.Description("Syncs polls, responses and results from a NATS KV bucket to the LFX indexer and fga-sync. "+
-			"Its settings are environment variables, such as NATS_URL."),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.ShortUsageOnError(),
-		kong.BindTo(ctx, (*context.Context)(nil)),
-	)
-	command.FatalIfErrorf(command.Run(opsEnv()))
+	var p program
+	logs := newLogBuffer(os.Stdout)
+	status := service.Run(context.Background(), service.Program{
+		Name:    "voting-api",
+		Version: release,
+		Description: "Syncs polls, responses and results from a NATS KV bucket to the LFX indexer and fga-sync. " +
+			"Its settings are environment variables, such as NATS_URL. dev syncs a sample election, with stand-ins for the platform.",
+		Config:    ratchet.Config{Name: programName},
+		Settings:  &p.settings,
+		Defaults:  map[string]string{"NATS_URL": "nats://nats:4222"},
+		Configure: p.configure,
+		Declare:   p.declare,
+		Dev:       p.dev.start,
+		Logs:      logs,
+	}, os.Args[1:])
+	logs.flush()
+	os.Exit(status)
 }

@@ -112,5 +112,5 @@ func TestHelpAndVersion(t *testing.T) {
 	t.Parallel()
 	launch(t, nil, "--help").prints("Usage: voting-api", "dev", "version")
 	launch(t, nil, "serve", "--help").prints("NATS_CREDS", "voting-service-kv-consumer")
-	launch(t, nil, "version").prints("voting-api " + version())
+	launch(t, nil, "version").prints("voting-api (devel)")
 }

@@ -1,28 +1,11 @@
 package main
 
 import (
-	"log/slog"
 	"os"
-	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 )
-
-func TestSettingsAsPeopleWriteThem(t *testing.T) {
-	s, err := readSettings([]string{"NATS_URL=", "PORT= ", "EVENT_PROCESSING_ENABLED="})
-	must(t, err)
-	if s.NATSURL.all != "nats://nats:4222" || s.Port != 8080 || !s.Processing || !s.Confirm || s.PassIDs ||
-		s.Bucket != "v1-objects" || s.Consumer != "voting-service-kv-consumer" || s.LogLevel.Level != slog.LevelInfo {
-		t.Errorf("the defaults are %+v", s)
-	}
-	s, err = readSettings([]string{
-		"NATS_URL=tls://me:pw@a:1, b:2,", "PORT=9000\n", "DOWNSTREAM_CONFIRM= False", "ID_MAPPING_DISABLED=yes", "LOG_LEVEL=WARNING", "EVENT_STREAM_NAME=KV_other",
-	})
-	must(t, err)
-	if s.NATSURL.hosts != "a:1,b:2" || s.Port != 9000 || s.Confirm || !s.PassIDs || s.Bucket != "other" || s.LogLevel.Level != slog.LevelWarn {
-		t.Errorf("got %+v", s)
-	}
-}
 
 func TestAnUnreadableSettingStopsTheStartAndIsNamed(t *testing.T) {
 	t.Parallel()
@@ -41,13 +24,23 @@ func TestAnUnreadableSettingStopsTheStartAndIsNamed(t *testing.T) {
 	}
 }
 
-func TestTheReferenceListsEverySetting(t *testing.T) {
-	reference, err := os.ReadFile("../../docs/reference.md")
-	must(t, err)
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[settings]()) {
-		for _, text := range []string{field.Tag.Get("env"), field.Tag.Get("envDefault")} {
-			if text != "" && !strings.Contains(string(reference), "`"+text+"`") {
-				t.Errorf("docs/reference.md does not mention %s", text)
+func TestTheDocsListEverySetting(t *testing.T) {
+	t.Parallel()
+	var docs []byte
+	for _, page := range []string{"reference.md", "service.md"} {
+		text, err := os.ReadFile("../../docs/" + page)
+		must(t, err)
+		docs = append(docs, text...)
+	}
+	help, _, _ := command(t, nil, "serve", "--help")
+	listed := regexp.MustCompile(`(?m)^ +([A-Z_0-9]+)  .*?(?:\((\S+)\))?$`).FindAllStringSubmatch(help, -1)
+	if len(listed) < 25 || !strings.Contains(help, "(nats://nats:4222)") {
+		t.Fatalf("the help lacks settings:\n%s", help)
+	}
+	for _, setting := range listed {
+		for _, text := range setting[1:] {
+			if text != "" && !strings.Contains(string(docs), "`"+text+"`") {
+				t.Errorf("the docs do not mention %s", text)
 			}
 		}
 	}

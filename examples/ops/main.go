@@ -1,64 +1,24 @@
-// Command ops is a small service with Ratchet's commands, probes and console
-// mounted in its own binary. It needs a NATS server at NATS_URL.
+// Command ops is a whole service: probes, metrics, the operator's commands and the console.
 //
-//	go run ./examples/ops           # the service: probes on PORT, and the console
+//	go run ./examples/ops dev       # on an embedded NATS server
+//	go run ./examples/ops           # on the one at NATS_URL: probes and metrics on PORT, and the console
 //	go run ./examples/ops status    # or any other command; see --help
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"log"
-	"net"
-	"net/http"
-	"os"
-	"os/signal"
-	"syscall"
-	"time"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ratchet/ratchet"
-	"github.com/ratchet/ratchet/ops"
-	"github.com/ratchet/ratchet/ops/cli"
-	"github.com/ratchet/ratchet/ops/console"
+	"github.com/ratchet/ratchet/service"
 )
 
 func main() {
-	if len(os.Args) > 1 {
-		os.Exit(cli.Run(os.Args[1:], cli.Env{Open: func(context.Context) (*ops.API, error) {
-			engine, err := declare()
-			return ops.New(engine), err
-		}}))
-	}
-	if err := serve(); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func serve() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	engine, err := declare()
-	if err != nil {
-		return err
-	}
-
-	mux := http.NewServeMux()
-	ops.Probes(mux, engine.Ready)
-	probes := &http.Server{Addr: net.JoinHostPort("127.0.0.1", cmp.Or(os.Getenv("PORT"), "8080")), Handler: mux, ReadHeaderTimeout: time.Minute}
-	go func() { log.Print(probes.ListenAndServe()) }()
-
-	web, err := console.Listen(ops.New(engine), 0)
-	if err != nil {
-		return err
-	}
-	go func() { _ = web.Serve(ctx) }()
-	log.Print("the console is at ", web.URL())
-
-	return engine.Run(ctx)
+	service.Main(service.Program{
+		Config:   ratchet.Config{Name: "shop", Bucket: "shop"},
+		Declare:  declare,
+		Defaults: map[string]string{"HOST": "127.0.0.1", "CONSOLE_PORT": "0"},
+	})
 }
 
 type product struct {
@@ -66,23 +26,10 @@ type product struct {
 	Cents int    `json:"cents"`
 }
 
-// declare is shared by the service and the commands. It announces each change
-// to a key product.ID in the bucket "shop".
-func declare() (*ratchet.Engine, error) {
-	conn, err := nats.Connect(os.Getenv("NATS_URL"), nats.MaxReconnects(-1))
-	if err != nil {
-		return nil, err
-	}
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return nil, err
-	}
-	engine, err := ratchet.New(js, ratchet.Config{Name: "shop", Bucket: "shop"})
-	if err != nil {
-		return nil, err
-	}
-	catalogue := ratchet.NewPublishSink(engine, "catalogue")
-	ratchet.Sync(engine, ratchet.Entity[product]{
+// declare announces each change to a key product.ID in the bucket "shop".
+func declare(_ context.Context, app *service.App) error {
+	catalogue := ratchet.NewPublishSink(app.Engine, "catalogue")
+	ratchet.Sync(app.Engine, ratchet.Entity[product]{
 		Name: "product", Prefix: "product.",
 		Build: func(_ context.Context, b *ratchet.Builder, p product) error {
 			data, err := json.Marshal(p)
@@ -94,5 +41,5 @@ func declare() (*ratchet.Engine, error) {
 			return nil
 		},
 	})
-	return engine, nil
+	return nil
 }

@@ -38,7 +38,7 @@ func TestAllThreeAreMounted(t *testing.T) {
 	must(err)
 	defer log.Close()
 	service := exec.CommandContext(t.Context(), "shop")
-	service.Stderr = log
+	service.Stdout = log
 	must(service.Start())
 	t.Cleanup(func() { _ = service.Wait() })
 
@@ -47,9 +47,10 @@ func TestAllThreeAreMounted(t *testing.T) {
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	}
 	ratchettest.Until(t, "it is ready", func() bool { return answers("http://" + free.Addr().String() + "/readyz") })
+	ratchettest.Until(t, "it has metrics", func() bool { return answers("http://" + free.Addr().String() + "/metrics") })
 	ratchettest.Until(t, "the console answers", func() bool {
 		printed, _ := os.ReadFile(log.Name())
-		return answers(regexp.MustCompile(`http://\S+`).FindString(string(printed)))
+		return answers(regexp.MustCompile(`http://[\d.:]+`).FindString(string(printed)))
 	})
 	ratchettest.Until(t, "explain finds the product", func() bool {
 		out, _ := exec.CommandContext(t.Context(), "shop", "explain", "product:tea", "--json").Output()

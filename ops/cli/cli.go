@@ -1,8 +1,8 @@
 // Package cli puts [ops.API] on the command line: status, explain, waiting, dead,
-// resync, verify and console.
+// resync, verify, console, and a command for each kind of [ops.Activity].
 //
-// A program with no other commands calls [Run]. One that uses kong embeds
-// [Commands] in its grammar and binds a *[Env].
+// Package service mounts them. Without it, a program calls [Run], or embeds
+// [Commands] in a kong grammar of its own and calls [RunGrammar].
 package cli
 
 import (
@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/alecthomas/kong"
 
@@ -34,6 +35,8 @@ type Env struct {
 	// Open connects to NATS and returns the API of an engine that has the
 	// program's declarations and is not running. It is required.
 	Open func(ctx context.Context) (*ops.API, error)
+	// Declared is Open without a connection, for finding the commands of the program's activities. The default is Open.
+	Declared func(ctx context.Context) (*ops.API, error)
 	// Stores returns verify's readers of the sinks that bring none of their own: see [ops.AddStore].
 	Stores func() ([]ops.Store, error)
 	// Context ends a command early. By default only SIGINT and SIGTERM do.
@@ -46,18 +49,31 @@ type Env struct {
 
 // Run runs the command in args, which excludes the program's name, and returns
 // the exit status: 0, 1 for drift, 2 for a failure, or 80 for bad usage.
-func Run(args []string, env Env) int {
+func Run(args []string, env Env) int { return RunGrammar(&Commands{}, args, env) }
+
+// RunGrammar is Run for a kong grammar that embeds [Commands]. It adds a command for each kind of
+// activity that the program declares. An error of the grammar's own commands gives the status 1.
+func RunGrammar(grammar any, args []string, env Env, options ...kong.Option) int {
 	env.fill()
-	var commands Commands
 	exit := -1
-	parser := kong.Must(&commands, kong.Writers(env.Stdout, env.Stderr), kong.Exit(func(code int) { exit = code }))
-	command, err := parser.Parse(args)
-	if exit >= 0 { // --help
-		return exit
+	options = append(options, kong.Writers(env.Stdout, env.Stderr), kong.Exit(func(code int) { exit = code }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+	parser := kong.Must(grammar, options...)
+	var undeclared error
+	if len(args) > 0 && !hasCommand(parser, args[0]) {
+		var more []kong.Option
+		more, undeclared = env.activityCommands(parser)
+		parser = kong.Must(grammar, append(options, more...)...)
 	}
-	if err == nil {
+	command, err := parser.Parse(args)
+	switch {
+	case exit >= 0: // --help
+		return exit
+	case err == nil:
 		err = command.Run(&env)
-	} else {
+	case undeclared != nil:
+		err = fmt.Errorf("%w (see --help); the program's own commands are unknown: %w", err, undeclared)
+	default:
 		err = fmt.Errorf("%w (see --help)", err)
 	}
 	if err == nil {
@@ -70,10 +86,17 @@ func Run(args []string, env Env) int {
 	}](err); ok {
 		return coder.ExitCode()
 	}
-	return exitFailure
+	return 1
+}
+
+func hasCommand(parser *kong.Kong, name string) bool {
+	return slices.ContainsFunc(parser.Model.Children, func(n *kong.Node) bool { return n.Name == name })
 }
 
 func (e *Env) fill() {
+	if e.Declared == nil {
+		e.Declared = e.Open
+	}
 	if e.Context == nil {
 		e.Context = context.Background()
 	}

@@ -25,6 +25,9 @@ func (c *statusCommand) Run(env *Env) error {
 			for _, resync := range status.Resyncs {
 				s.line("Resync: %s of about %s (%s)", text.Count(resync.Done), text.Plural(resync.Total, "record"), resync.Cause)
 			}
+			for _, activity := range status.Activities {
+				s.activity(activity)
+			}
 		})
 		return nil
 	})

@@ -7,5 +7,5 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- .Files.Get "files/alerts.yaml" | replace `job=~".+"` `job="voting-api"` | replace "alert: Ratchet" "alert: VotingApi" | nindent 2 }}
 {{- end }}

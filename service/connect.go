@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"errors"
@@ -36,13 +36,13 @@ func (n *natsURLs) UnmarshalText(text []byte) error {
 }
 
 // connect fails at once if NATS cannot be reached, unless it is given keepTrying.
-func (s *settings) connect(more ...nats.Option) (*nats.Conn, error) {
+func (s *settings) connect(name string, more ...nats.Option) (*nats.Conn, error) {
 	opts, err := s.credentials()
 	if err != nil {
 		return nil, err
 	}
 	// A prefix of its own lets the server keep other services' replies from this user.
-	opts = append(opts, nats.Name("voting-api"), nats.CustomInboxPrefix("_INBOX.voting-api"))
+	opts = append(opts, nats.Name(name), nats.CustomInboxPrefix("_INBOX."+name))
 	conn, err := nats.Connect(s.NATSURL.all, append(opts, more...)...)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to NATS at %s (set NATS_URL to change that): %w", s.NATSURL.hosts, err)

@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"cmp"
@@ -24,10 +24,10 @@ import (
 
 // startTelemetry sets OpenTelemetry's global providers: metrics always, for the
 // handler that it returns, and traces only when OTEL_* asks for them.
-func startTelemetry(ctx context.Context, log *slog.Logger) (metrics http.Handler, stop func(), err error) {
+func (p *Program) startTelemetry(ctx context.Context, log *slog.Logger) (metrics http.Handler, stop func(), err error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("telemetry failed", "error", err) }))
 	service, err := resource.New(ctx,
-		resource.WithAttributes(attribute.String("service.name", "voting-api"), attribute.String("service.version", version())),
+		resource.WithAttributes(attribute.String("service.name", p.Name), attribute.String("service.version", p.Version)),
 		resource.WithFromEnv())
 	if err != nil {
 		return nil, nil, errors.New("OTEL_RESOURCE_ATTRIBUTES is unreadable: it needs key=value pairs, separated by commas")
