@@ -98,6 +98,19 @@ func (r *Run) MayHaveRun() bool {
 	return r.mayHaveRun
 }
 
+// NoEffect marks a step's error to say that no run of the step so far has had an effect, as when a service
+// refused the request. The next try then finds [Run.MayHaveRun] false. NoEffect(nil) is nil.
+func NoEffect(err error) error {
+	if err == nil {
+		return nil
+	}
+	return noEffectError{err}
+}
+
+type noEffectError struct{ error }
+
+func (e noEffectError) Unwrap() error { return e.error }
+
 // ID returns the event's ID. With a step's name it makes an idempotency key.
 func (r *Run) ID() string { return store.Text(r.task.key) }
 
@@ -143,11 +156,13 @@ func (r *Run) execute(name string, f func() ([]byte, error)) ([]byte, error) {
 	if err == nil {
 		err = r.checkRoom(name, result)
 	}
+	if err == nil || errors.As(err, new(noEffectError)) {
+		t.Begun = slices.DeleteFunc(t.Begun, func(other string) bool { return other == name })
+	}
 	if err != nil {
 		return nil, err
 	}
 	r.current, t.Failures = "", 0
-	t.Begun = slices.DeleteFunc(t.Begun, func(other string) bool { return other == name })
 	t.Steps = append(t.Steps, step{name, result})
 	if !r.batch.keepStep(r.work, t) {
 		return nil, errSuspended

@@ -67,6 +67,16 @@ func TestAFailedStepIsRetriedAloneAndSaysWhy(t *testing.T) {
 	in.clean()
 }
 
+func TestAStepCanSayThatItHadNoEffect(t *testing.T) {
+	var d diary
+	var tries atomic.Int32
+	outcomes := []error{errors.New("no answer"), inbox.NoEffect(errors.New("refused")), inbox.NoEffect(nil)}
+	in := start(t, newServer(t), config{Handle: threeSteps(&d, func(context.Context) error { return outcomes[tries.Add(1)-1] })})
+	in.add(orders("o", 1)...)
+	in.reach("done", orders("o", 1)...)
+	d.expect(t, "two ", "false", "true", "false")
+}
+
 func TestAStepThatTimedOutIsToldSo(t *testing.T) {
 	var d diary
 	var tries atomic.Int32
