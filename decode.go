@@ -22,6 +22,9 @@ import "github.com/ratchet/ratchet/internal/flat"
 // with only UnmarshalJSON gets it as JSON. Absent, null and "" all give the zero
 // value: nil for a pointer, but an empty, non-nil slice or map.
 //
+// A row from package source/postgres differs in two ways: NULL gives nil and an empty
+// value does not, and an untagged field such as SellerID also matches seller_id.
+//
 // The ratchet tag takes these options:
 //
 //	required  absent, null or "" is an error

@@ -15,6 +15,7 @@ type decoder struct {
 	msgpack msgpackReader
 
 	patch   bool // see DecodePatch
+	row     bool // see RowStart
 	path    []string
 	budget  int
 	deleted bool
@@ -83,6 +84,9 @@ func (d *decoder) setStruct(p *plan, v reflect.Value, t token) bool {
 	var present uint64
 	for key, ok := d.in.key(); ok; key, ok = d.in.key() {
 		f := p.field(key)
+		if f == nil && d.row {
+			f = p.column(key)
+		}
 		t := d.in.read()
 		switch {
 		case f == nil:

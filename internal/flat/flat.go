@@ -54,6 +54,9 @@ func decode[T any](value []byte, into *T, patch bool) error {
 
 func (d *decoder) record(value []byte, p *plan, into reflect.Value) error {
 	defer d.reset()
+	if err := d.openRow(value); err != nil {
+		return err
+	}
 	if err := d.open(value); err != nil {
 		return err
 	}

@@ -30,6 +30,8 @@ type Write struct {
 	Seq uint64
 	// TTL has the server remove the entry, if set. NATS 2.11.5 sometimes fails to, so use it only to save space.
 	TTL time.Duration
+	// Deleted makes it a bucket's tombstone, which may still carry Data.
+	Deleted bool
 }
 
 // ChecksOtherKeys reports whether a condition on another key than the written one is sure to be checked.
@@ -55,6 +57,9 @@ func (s *Stream) Put(ctx context.Context, writes ...Write) ([]uint64, error) {
 				if w.If != w.Key {
 					header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, s.prefix+w.If)
 				}
+			}
+			if w.Deleted {
+				header.Set("KV-Operation", "DEL")
 			}
 			if w.TTL > 0 {
 				header.Set(jetstream.MsgTTLHeader, max(w.TTL, time.Second).String())
