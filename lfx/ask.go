@@ -18,13 +18,21 @@ type serviceError struct {
 	Error string `json:"error"`
 }
 
-// ask sends one request, with the trace of ctx, and returns the first reply.
-func ask(ctx context.Context, conn *nats.Conn, subject string, data []byte, patience time.Duration) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// errNotConnected says that a request was never sent.
+var errNotConnected = fmt.Errorf("not sent: %w", nats.ErrDisconnected)
+
+// lookUp is ask for a request that changes nothing.
+func lookUp(ctx context.Context, conn *nats.Conn, subject string, data []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupPatience)
 	defer cancel()
+	return ask(ctx, conn, subject, data)
+}
+
+// ask sends one request, with the trace of ctx, and returns the first reply.
+func ask(ctx context.Context, conn *nats.Conn, subject string, data []byte) ([]byte, error) {
 	// The client would buffer the request and send it on reconnecting, long after we gave up on it.
 	if !conn.IsConnected() {
-		return nil, fmt.Errorf("%s: %w", subject, nats.ErrDisconnected)
+		return nil, fmt.Errorf("%s: %w", subject, errNotConnected)
 	}
 	trace := propagation.MapCarrier{}
 	otel.GetTextMapPropagator().Inject(ctx, trace)

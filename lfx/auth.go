@@ -20,7 +20,7 @@ type Auth struct{ Conn *nats.Conn }
 // HasLFID reports whether an account has this address. An error means that it is not known, and never
 // repeats the service's text, which may hold the address.
 func (a Auth) HasLFID(ctx context.Context, email string) (bool, error) {
-	reply, err := ask(ctx, a.Conn, SubjectEmailToUsername, []byte(strings.TrimSpace(email)), lookupPatience)
+	reply, err := lookUp(ctx, a.Conn, SubjectEmailToUsername, []byte(strings.TrimSpace(email)))
 	if err != nil {
 		return false, err
 	}

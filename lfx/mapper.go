@@ -50,7 +50,7 @@ type mapper struct {
 }
 
 func (m mapper) find(ctx context.Context, id string) (string, error) {
-	reply, err := ask(ctx, m.conn, mapperSubject, []byte(m.prefix+id), lookupPatience)
+	reply, err := lookUp(ctx, m.conn, mapperSubject, []byte(m.prefix+id))
 	if err != nil {
 		return "", err
 	}

@@ -3,14 +3,13 @@ package voting
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/inbox"
@@ -18,11 +17,10 @@ import (
 )
 
 const (
-	// inviteConcurrency is low because requests queue up at the invite service, and one that times out there
-	// is still mailed.
-	inviteConcurrency = 12
-	// inviteSettle is how long a send that timed out gets to finish before we look for it.
-	inviteSettle = 10 * time.Second
+	// inviteConcurrency counts the jobs that wait for a turn, or for the fate of an earlier send, as well.
+	inviteConcurrency = 64
+	// inviteTimeout leaves a try the time to find out what became of one send, and to make another.
+	inviteTimeout = 3 * time.Minute
 )
 
 // guest is the job of inviting a response's voter. It holds no personal data: each try reads the source.
@@ -55,18 +53,28 @@ type inviter struct {
 	auth    lfx.Auth
 	invites lfx.Invites
 	baseURL string
+	// turns keeps this instance's part of the invite service's queue short.
+	turns *semaphore.Weighted
 }
 
 // InviteGuests declares the inbox "invite", which asks each new voter without an LFID to make one, with a link
 // back to the poll under baseURL. Set the returned function as Options.OnResponse.
 func InviteGuests(e *ratchet.Engine, conn *nats.Conn, baseURL string) func(*ratchet.Builder, Response) error {
-	v := &inviter{bucketsOf(e), lfx.Auth{Conn: conn}, lfx.Invites{Conn: conn}, strings.TrimRight(baseURL, "/")}
+	return inviteGuests(e, lfx.Invites{Conn: conn}, baseURL)
+}
+
+func inviteGuests(e *ratchet.Engine, invites lfx.Invites, baseURL string) func(*ratchet.Builder, Response) error {
+	v := &inviter{
+		buckets: bucketsOf(e), auth: lfx.Auth{Conn: invites.Conn}, invites: invites,
+		baseURL: strings.TrimRight(baseURL, "/"), turns: semaphore.NewWeighted(lfx.MaxQueuedInvites),
+	}
 	guests := inbox.New(e, inbox.Config[guest]{
 		Name:        "invite",
 		ID:          guest.id,
 		Order:       func(g guest) (string, int64) { return g.VoteID, 0 },
 		Handle:      v.invite,
 		Concurrency: inviteConcurrency,
+		Timeout:     inviteTimeout,
 	})
 	return func(b *ratchet.Builder, r Response) error {
 		if !b.Created() || !r.needsInvite() {
@@ -81,12 +89,16 @@ func (r *Response) needsInvite() bool {
 }
 
 func (v *inviter) invite(ctx context.Context, run *inbox.Run, g guest) error {
-	// Not a step: every try needs today's answer.
-	wanted := sync.OnceValues(func() (lfx.Invite, error) { return v.wanted(ctx, g.VoteID) })
+	// The turn comes before the steps, so that a crash leaves few sends in doubt.
+	t := &inviteTry{inviter: v, voteID: g.VoteID}
+	if err := t.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer t.endTurn()
 
 	// The address is kept, so that a mail that may be out can be found whatever becomes of the response.
 	first, err := inbox.Step(run, "check", func() (addressee, error) {
-		invite, err := wanted()
+		invite, err := t.wanted()
 		return addresseeOf(invite), err
 	})
 	if err != nil || first.Email == "" {
@@ -94,21 +106,11 @@ func (v *inviter) invite(ctx context.Context, run *inbox.Run, g guest) error {
 	}
 	uid, err := inbox.Step(run, "send", func() (string, error) {
 		if run.MayHaveRun() {
-			if uid, err := v.invites.Find(ctx, first.Email, first.PollID); uid != "" || err != nil {
+			if uid, err := t.findEarlier(ctx, first); uid != "" || err != nil {
 				return uid, err
 			}
 		}
-		invite, err := wanted()
-		to := addresseeOf(invite)
-		if err != nil || to.Email == "" {
-			return "", err
-		}
-		if run.MayHaveRun() && to != first {
-			if uid, err := v.invites.Find(ctx, to.Email, to.PollID); uid != "" || err != nil {
-				return uid, err
-			}
-		}
-		return v.send(ctx, invite)
+		return t.send(ctx)
 	})
 	if err != nil || uid == "" {
 		return err
@@ -120,8 +122,8 @@ func addresseeOf(invite lfx.Invite) addressee {
 	return addressee{invite.Recipient.Email, invite.Resource.UID}
 }
 
-// wanted returns the invite that a response calls for now, or the zero Invite.
-func (v *inviter) wanted(ctx context.Context, voteID string) (none lfx.Invite, _ error) {
+// inviteFor returns the invite that a response calls for now, or the zero Invite.
+func (v *inviter) inviteFor(ctx context.Context, voteID string) (none lfx.Invite, _ error) {
 	if invited, err := v.buckets.invited(ctx, voteID); invited || err != nil {
 		return none, err
 	}
@@ -145,15 +147,4 @@ func (v *inviter) wanted(ctx context.Context, voteID string) (none lfx.Invite, _
 		Resource:  lfx.InviteResource{UID: r.PollID, Name: strings.TrimSpace(poll.Name), Type: pollType.Name},
 		Role:      "Voter", ReturnURL: v.baseURL + "/votes/" + url.PathEscape(r.PollID), ExpirationDays: 30,
 	}, nil
-}
-
-func (v *inviter) send(ctx context.Context, invite lfx.Invite) (string, error) {
-	uid, err := v.invites.Send(ctx, invite)
-	switch {
-	case errors.Is(err, lfx.ErrInviteRefused):
-		return "", ratchet.Permanent(err)
-	case errors.Is(err, context.DeadlineExceeded):
-		return "", inbox.Later(inviteSettle, err)
-	}
-	return uid, err
 }

@@ -17,7 +17,10 @@ import (
 	"github.com/ratchet/ratchet/voting"
 )
 
-const sentMarker = "v1_vote_response_lfid_invite_sent."
+const (
+	sentMarker = "v1_vote_response_lfid_invite_sent."
+	mailTime   = 500 * time.Millisecond // for the real service's 10 s
+)
 
 // inviting is a platform with invites on.
 type inviting struct {
@@ -57,7 +60,7 @@ func (p *inviting) launch(itxConfig lfx.ITXConfig) (kill func()) {
 	must(p.t, err)
 	voting.ForwardAcceptances(p.engine, itx)
 	voting.Sync(p.engine, lfx.New(p.engine, js.Conn(), lfx.Options{}), voting.Options{
-		OnResponse: voting.InviteGuests(p.engine, js.Conn(), "https://app.example.org/"),
+		OnResponse: voting.InviteGuestsThrough(p.engine, lfx.Invites{Conn: js.Conn(), MailTime: mailTime}, "https://app.example.org/"),
 	})
 	stop := ratchettest.Run(p.t, p.engine.Run)
 	ratchettest.Eventually(p.t, p.engine.Ready)
@@ -131,7 +134,7 @@ func TestWhoIsInvited(t *testing.T) {
 
 	got := p.invitedOnce("New")
 	if want := (lfx.Invite{
-		UID: got.UID, Recipient: lfx.InviteRecipient{Email: "New@example.org", Name: "A Guest"},
+		UID: got.UID, CreatedAt: got.CreatedAt, Recipient: lfx.InviteRecipient{Email: "New@example.org", Name: "A Guest"},
 		Resource: lfx.InviteResource{UID: "p=1", Name: "Board", Type: "vote"},
 		Role:     "Voter", ReturnURL: "https://app.example.org/votes/p=1", ExpirationDays: 30,
 	}); got != want {
@@ -159,8 +162,6 @@ func TestEachTryChecksTheConditionsAgain(t *testing.T) {
 		p.logged("key=invite:"+id, "email_dispatch_failed")
 	}
 	p.logged("key=invite:late", "email_dispatch_failed")
-	p.List.Fail() // holds every try back before its checks
-	p.logged("key=invite:late", "could not list")
 	p.poll("ending", `"status":"ended",`)
 	p.guest("joined", "p", `"username":"j",`)
 	p.guest("removed", "p", `"voter_removed":true,`)
@@ -169,15 +170,17 @@ func TestEachTryChecksTheConditionsAgain(t *testing.T) {
 	_, err := p.Mappings.PutString(t.Context(), sentMarker+"marked", "pending")
 	must(t, err)
 	must(t, p.Source.Delete(t.Context(), "itx-poll-vote.deleted"))
+	// Once each has met its change, no try that began before that is left.
+	for _, id := range []string{"late", "joined", "removed", "marked", "known", "deleted"} {
+		p.job(id, "done")
+	}
+	p.logged("key=invite:mended", "malformed")
 	must(t, p.Send.Up())
-	must(t, p.List.Up())
 
 	p.invitedOnce("stays")
 	p.spared("done", "late", "joined", "removed", "marked", "known")
-	p.logged("key=invite:mended", "malformed")
 	p.guest("mended", "p", "")
 	p.invitedOnce("mended")
-	p.job("deleted", "done")
 	p.marked("vote_response:deleted", "!del")
 	p.guest("deleted", "p", "")
 	p.invitedOnce("deleted")

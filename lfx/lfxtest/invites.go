@@ -7,13 +7,17 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/ratchet/ratchet/lfx"
 )
 
-// Invites stands in for the auth service and the invite service.
+const mailFailure = `{"error":"email_dispatch_failed"}`
+
+// Invites stands in for the auth service and the invite service. Like the real one, that takes one send at a time,
+// however long its caller has been gone, lists an invite before it is mailed, and deletes it if the mail fails.
 type Invites struct {
 	// Auth finds usernames, Send mails invites, and List finds the invites of an address.
 	Auth, Send, List *Service
@@ -21,7 +25,10 @@ type Invites struct {
 	conn      *nats.Conn
 	mu        sync.Mutex
 	usernames map[string]string
+	stored    int          // counts the deleted invites too
+	mailing   []lfx.Invite // listed, and not mailed yet
 	mailed    []lfx.Invite
+	mailer    mood
 	watch     func(lfx.Invite)
 }
 
@@ -29,9 +36,21 @@ type Invites struct {
 func StartInvites(conn *nats.Conn) (*Invites, error) {
 	v := &Invites{conn: conn, usernames: map[string]string{}, watch: func(lfx.Invite) {}}
 	v.Auth = NewService(conn, lfx.SubjectEmailToUsername, []byte(`{"success":false,"error":"auth_service_unavailable"}`), v.username)
-	v.Send = NewService(conn, lfx.SubjectSendInvite, []byte(`{"error":"email_dispatch_failed"}`), v.send)
+	v.Send = NewService(conn, lfx.SubjectSendInvite, []byte(mailFailure), v.send)
 	v.List = NewService(conn, lfx.SubjectInvitesByEmail, []byte(`{"error":"internal_error"}`), v.list)
 	return v, cmp.Or(v.Auth.Up(), v.Send.Up(), v.List.Up())
+}
+
+// MailerDown makes each mail fail after this long. The real service gives a silent mailer 10 s.
+func (v *Invites) MailerDown(after time.Duration) { v.setMailer(mood{failing: true, delay: after}) }
+
+// MailerUp makes each mail go out, after this long.
+func (v *Invites) MailerUp(after time.Duration) { v.setMailer(mood{delay: after}) }
+
+func (v *Invites) setMailer(mailer mood) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.mailer = mailer
 }
 
 // Register gives an address an LFID.
@@ -63,7 +82,11 @@ func (v *Invites) Watch(f func(lfx.Invite)) {
 func (v *Invites) Mailed(email string) []lfx.Invite {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return slices.DeleteFunc(append([]lfx.Invite{}, v.mailed...), func(invite lfx.Invite) bool {
+	return addressedTo(email, v.mailed)
+}
+
+func addressedTo(email string, invites []lfx.Invite) []lfx.Invite {
+	return slices.DeleteFunc(append([]lfx.Invite{}, invites...), func(invite lfx.Invite) bool {
 		return !strings.EqualFold(invite.Recipient.Email, email)
 	})
 }
@@ -82,13 +105,31 @@ func (v *Invites) send(request *nats.Msg) []byte {
 	if !strings.Contains(invite.Recipient.Email, "@") || invite.Role == "" {
 		return []byte(`{"error":"invalid_request"}`)
 	}
+	mailer := v.store(&invite)
+	time.Sleep(mailer.delay)
+
 	v.mu.Lock()
-	invite.UID = fmt.Sprint("invite-", len(v.mailed)+1)
-	v.mailed = append(v.mailed, invite)
+	v.mailing = slices.DeleteFunc(v.mailing, func(other lfx.Invite) bool { return other.UID == invite.UID })
+	if !mailer.failing {
+		v.mailed = append(v.mailed, invite)
+	}
 	watch := v.watch
 	v.mu.Unlock()
+	if mailer.failing {
+		return []byte(mailFailure)
+	}
 	watch(invite)
 	return fmt.Appendf(nil, `{"uid":%q}`, invite.UID)
+}
+
+// store lists a new invite, and returns how its mail will go.
+func (v *Invites) store(invite *lfx.Invite) (mailer mood) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.stored++
+	invite.UID, invite.CreatedAt = fmt.Sprint("invite-", v.stored), time.Now()
+	v.mailing = append(v.mailing, *invite)
+	return v.mailer
 }
 
 func (v *Invites) list(request *nats.Msg) []byte {
@@ -96,7 +137,12 @@ func (v *Invites) list(request *nats.Msg) []byte {
 	if json.Unmarshal(request.Data, &query) != nil {
 		return []byte(`{"error":"malformed_request"}`)
 	}
-	reply, err := json.Marshal(v.Mailed(query.Email))
+	if query.Email == "" {
+		return []byte(`{"error":"invalid_request"}`)
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	reply, err := json.Marshal(addressedTo(query.Email, slices.Concat(v.mailed, v.mailing)))
 	if err != nil {
 		return nil
 	}
