@@ -1,0 +1,2 @@
+// Package opensearch keeps an OpenSearch index in step with synced entities and views.
+package opensearch
