@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/retry"
 )
 
@@ -73,7 +74,7 @@ func (v *View[M]) refresh(ctx context.Context, t *target) (news bool, err error)
 
 func (v *View[M]) callHook(ctx context.Context, t *target) (err error) {
 	defer retry.Recover(&err)
-	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
+	ctx, cancel := context.WithTimeout(component.WithVersion(ctx, t.version), hookTimeout)
 	defer cancel()
 	if !t.written.live() {
 		return v.hook(ctx, t.id, nil)

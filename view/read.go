@@ -23,6 +23,9 @@ type Model[M any] struct {
 	Data      M         `json:"data"`
 }
 
+// Name returns the view's name.
+func (v *View[M]) Name() string { return v.config.Name }
+
 // Get returns a model as of the newest write, or [ratchet.ErrNotFound] if it is deleted or its create has
 // not arrived. The engine need not be running.
 func (v *View[M]) Get(ctx context.Context, id string) (Model[M], error) {

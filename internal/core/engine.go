@@ -54,6 +54,7 @@ type Engine struct {
 	afterDrain   []func()
 	extensions   []any
 	follows      []string
+	parts        map[string]func() []byte
 	mistakes     []error
 	checks       []func() error
 

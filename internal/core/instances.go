@@ -25,10 +25,21 @@ type Instance struct {
 	Follows      []string            `json:"follows,omitempty"`
 	Counts       []telemetry.Count   `json:"counts"`
 	Dependencies []dependency.Report `json:"neighbours"`
+	// Parts holds what was given to AddToHeartbeat, by name.
+	Parts map[string]json.RawMessage `json:"parts,omitempty"`
 }
 
 // Follow adds a subject to Instance.Follows.
 func (e *Engine) Follow(subject string) { e.follows = append(e.follows, subject) }
+
+// AddToHeartbeat has every heartbeat carry the JSON that part returns. part must not block.
+func (e *Engine) AddToHeartbeat(name string, part func() []byte) {
+	e.Declaring()
+	if e.parts == nil {
+		e.parts = map[string]func() []byte{}
+	}
+	e.parts[name] = part
+}
 
 func (e *Engine) heartbeat() []byte {
 	host, _ := os.Hostname() // only a label
@@ -38,6 +49,10 @@ func (e *Engine) heartbeat() []byte {
 	}
 	for _, n := range e.dependencies {
 		instance.Dependencies = append(instance.Dependencies, n.Report())
+	}
+	instance.Parts = make(map[string]json.RawMessage, len(e.parts))
+	for name, part := range e.parts {
+		instance.Parts[name] = part()
 	}
 	return store.Encode(instance)
 }
