@@ -60,6 +60,8 @@ type instance struct {
 	engine *ratchet.Engine
 	proxy  *ratchettest.Proxy
 	stop   func()
+	// log has the warnings and errors.
+	log *diary
 }
 
 func newServer(t *testing.T) *ratchettest.Server {
@@ -77,10 +79,12 @@ func declare(t *testing.T, server *ratchettest.Server, cfg config) *instance {
 
 func declareOn(t *testing.T, js jetstream.JetStream, cfg config) *instance {
 	t.Helper()
-	engine, err := ratchet.New(js, ratchet.Config{Name: "test", Lease: 2 * time.Second, Logger: slog.New(slog.DiscardHandler)})
+	log := new(diary)
+	logger := slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	engine, err := ratchet.New(js, ratchet.Config{Name: "test", Lease: 2 * time.Second, Logger: logger})
 	must(t, err)
 	cfg.Name, cfg.ID = "orders", func(o order) string { return o.ID }
-	return &instance{Inbox: inbox.New(engine, cfg), t: t, js: js, engine: engine}
+	return &instance{Inbox: inbox.New(engine, cfg), t: t, js: js, engine: engine, log: log}
 }
 
 func (in *instance) run() *instance {
@@ -176,6 +180,11 @@ func (d *diary) write(format string, args ...any) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.lines = append(d.lines, fmt.Sprintf(format, args...))
+}
+
+func (d *diary) Write(line []byte) (int, error) {
+	d.write("%s", line)
+	return len(line), nil
 }
 
 // read returns the rest of each line that starts with prefix.
