@@ -2,8 +2,10 @@ package inbox_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math/big"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -139,4 +141,33 @@ func TestASleepIsNotListedAsFinished(t *testing.T) {
 		}
 		return err
 	})
+}
+
+func TestEventsAndResultsComeBackExactly(t *testing.T) {
+	type invoice struct {
+		Amount big.Int
+		Extra  map[string]any
+	}
+	const digits = "123456789012345678901234567890"
+	sent := invoice{Extra: map[string]any{"n": uint64(9007199254740993)}}
+	sent.Amount.SetString(digits, 10)
+	engine, got := program(t, newServer(t), "shop", ""), make(chan string, 1)
+	in := inbox.New(engine, inbox.Config[invoice]{
+		Name: "invoices", ID: func(invoice) string { return "i" },
+		Handle: func(_ context.Context, run *inbox.Run, event invoice) error {
+			result, err := inbox.Step(run, "copy", func() (invoice, error) { return sent, nil })
+			if err = errors.Join(err, run.Sleep("so that it is read back", 50*time.Millisecond)); err == nil {
+				got <- fmt.Sprint(&event.Amount, event.Extra, &result.Amount, result.Extra)
+			}
+			return err
+		},
+	})
+	ratchettest.Run(t, engine.Run)
+	if err := in.Add(t.Context(), invoice{Extra: map[string]any{"text": "\xff"}}); err == nil {
+		t.Error("text that JSON would change was accepted")
+	}
+	must(t, in.Add(t.Context(), sent))
+	if got, one := <-got, digits+" map[n:9007199254740993]"; got != one+" "+one {
+		t.Errorf("the event and the result are %s", got)
+	}
 }

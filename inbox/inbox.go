@@ -9,7 +9,6 @@ package inbox
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -24,8 +23,8 @@ import (
 	"github.com/ratchet/ratchet/internal/retry"
 )
 
-// Config declares an inbox. Name, ID and Handle are required. Events are stored as JSON, so a T with
-// unexported fields is refused: by Run, or with a Decode of your own, by Add and Send.
+// Config declares an inbox. Name, ID and Handle are required. Events are stored as JSON, so a T that would not come
+// back exactly, such as one with unexported fields, is refused: by Run, or with a Decode of your own, by Add and Send.
 type Config[T any] struct {
 	// Name is 1 to 64 letters, digits, '-' or '_', and unique among the engine's entities, views and inboxes.
 	// Changing it strands the stored events.
@@ -67,8 +66,8 @@ type Inbox[T any] struct {
 	worker *worker
 	// sink is nil on an engine without synced entities.
 	sink *entity.Sink
-	// unstorable is why a T cannot be added, and undecodable why the default Decode cannot read one.
-	unstorable, undecodable error
+	// undecodable is why the default Decode cannot read a T.
+	undecodable error
 }
 
 // New declares an inbox on e, whose Run then works on the events. Run also reports any mistake in cfg.
@@ -80,11 +79,11 @@ func New[T any](e *ratchet.Engine, cfg Config[T]) *Inbox[T] {
 	if cfg.Concurrency < 0 || !(cfg.Rate >= 0) || cfg.Timeout < 0 || cfg.MaxFailures < 0 || cfg.Retention < 0 {
 		engine.Reject("inbox %q has a negative limit", cfg.Name)
 	}
-	in := &Inbox[T]{config: cfg, unstorable: lossless.Check(reflect.TypeFor[T]())}
+	in := &Inbox[T]{config: cfg}
 	if cfg.Decode == nil {
 		in.config.Decode = ratchet.Decode[T]
-		if in.unstorable != nil {
-			engine.Reject("inbox %q: %w", cfg.Name, in.unstorable)
+		if err := lossless.Check(reflect.TypeFor[T]()); err != nil {
+			engine.Reject("inbox %q: %w", cfg.Name, err)
 		} else {
 			in.undecodable = flat.Check[T]()
 		}
@@ -127,13 +126,11 @@ type typed interface {
 	call(ctx context.Context, run *Run, rec *record) error
 }
 
-func (in *Inbox[T]) encode(event T) (*arrival, error) {
-	if in.unstorable != nil {
-		return nil, retry.Permanent(in.unstorable)
-	}
-	data, err := json.Marshal(event)
+func (in *Inbox[T]) encode(event T) (_ *arrival, err error) {
+	defer retry.Recover(&err)
+	data, err := lossless.Marshal(event)
 	if err != nil {
-		return nil, retry.Permanent(fmt.Errorf("the event cannot be stored as JSON: %w", err))
+		return nil, retry.Permanent(err)
 	}
 	return in.arrive(event, record{data: data})
 }
@@ -164,8 +161,8 @@ func (in *Inbox[T]) call(ctx context.Context, run *Run, rec *record) (err error)
 		if err := in.config.Decode(rec.data, &event); err != nil {
 			return retry.Permanent(err)
 		}
-	} else if json.Unmarshal(rec.data, &event) != nil {
-		return retry.Permanent(fmt.Errorf("the stored event no longer fits the type %T", event))
+	} else if err := lossless.Unmarshal(rec.data, &event); err != nil {
+		return retry.Permanent(fmt.Errorf("the stored event no longer fits the type %T: %w", event, err))
 	}
 	return in.config.Handle(ctx, run, event)
 }

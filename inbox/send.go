@@ -2,12 +2,12 @@ package inbox
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/internal/entity"
+	"github.com/ratchet/ratchet/internal/lossless"
 	"github.com/ratchet/ratchet/internal/retry"
 )
 
@@ -34,7 +34,7 @@ var errOtherEngine = errors.New("it is declared on another engine than the entit
 // deliver is the other end of Send.
 func (in *Inbox[T]) deliver(ctx context.Context, m entity.Message) error {
 	var event T
-	if err := json.Unmarshal(m.Data, &event); err != nil {
+	if err := lossless.Unmarshal(m.Data, &event); err != nil {
 		return err
 	}
 	return in.Add(ctx, event)

@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -59,13 +58,13 @@ func Step[R any](run *Run, name string, f func() (R, error)) (R, error) {
 		if err != nil {
 			return nil, err
 		}
-		data, err := json.Marshal(value)
+		data, err := lossless.Marshal(value)
 		if err != nil {
-			return nil, retry.Permanent(fmt.Errorf("its result, a %T, cannot be stored as JSON", value))
+			return nil, retry.Permanent(fmt.Errorf("its result: %w", err))
 		}
 		return data, nil
 	})
-	if err == nil && json.Unmarshal(stored, &result) != nil {
+	if err == nil && lossless.Unmarshal(stored, &result) != nil {
 		run.halt = retry.Permanent(fmt.Errorf("the stored result of step %s does not fit the type %T", name, result))
 		return result, run.halt
 	}
