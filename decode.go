@@ -5,9 +5,8 @@ import "github.com/ratchet/ratchet/internal/flat"
 // Decode replaces *into with the one JSON object or msgpack map in value. It is the
 // default for Entity.Decode. Nesting is limited to 1,000 levels.
 //
-// Fields are matched by their
-// json tags (untagged ones by name, in any case) and unknown ones are dropped.
-// Of a repeated key, the last counts. Nothing in *into refers to value.
+// A key matches a field's json tag, or else its name, in any letter case. An exact match wins,
+// and of a repeated key the last counts. Unknown keys are dropped. Nothing in *into refers to value.
 //
 //	string    a UTF-8 string; a number, as plain decimal digits; a msgpack time, as RFC 3339
 //	integers  a number or numeric string with a whole value: 3, 3.0, " 3 "

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -76,20 +77,32 @@ func (d *decoder) skip(t token) {
 	}
 }
 
+// doubt is the error of a key that is not exact. It counts only if the exact key does not follow.
+type doubt struct {
+	field *field
+	err   error
+}
+
 func (d *decoder) setStruct(p *plan, v reflect.Value, t token) bool {
 	if t.kind != object {
 		return false
 	}
 	d.absent(p, v)
 	var present uint64
+	var room [64]bool
+	matched := append(room[:0], make([]bool, len(p.named))...) // the fields that have had their exact key
+	var doubts []doubt
 	for key, ok := d.in.key(); ok; key, ok = d.in.key() {
-		f := p.field(key)
+		f, exact := p.field(key)
 		if f == nil && d.row {
 			f = p.column(key)
 		}
+		if exact {
+			matched[f.number] = true
+		}
 		t := d.in.read()
 		switch {
-		case f == nil:
+		case f == nil, !exact && matched[f.number]:
 			d.skip(t)
 		case f.deleted && len(d.path) == 0:
 			d.deleted = !t.blank()
@@ -98,7 +111,19 @@ func (d *decoder) setStruct(p *plan, v reflect.Value, t token) bool {
 			if present |= f.requiredBit; t.blank() {
 				present &^= f.requiredBit
 			}
+			sound := d.err == nil
 			d.setField(f, v.FieldByIndex(f.index), t)
+			if sound && d.err != nil && !exact {
+				if !slices.ContainsFunc(doubts, func(other doubt) bool { return other.field == f }) {
+					doubts = append(doubts, doubt{f, d.err})
+				}
+				d.err = nil
+			}
+		}
+	}
+	for _, doubt := range doubts {
+		if d.err == nil && !matched[doubt.field.number] {
+			d.err = doubt.err
 		}
 	}
 	for _, f := range p.required {

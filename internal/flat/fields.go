@@ -6,11 +6,14 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // fields is the part of a plan that describes a struct.
 type fields struct {
 	named      map[string]*field
+	folded     map[string]*field // by the name in any letter case
 	untagged   []*field
 	required   []*field
 	containers []*field // those whose absent value is more than zero
@@ -20,27 +23,41 @@ type fields struct {
 type field struct {
 	name        string
 	index       []int
+	number      int // from 0, within the struct
 	plan        *plan
 	requiredBit uint64
 	lenient     bool
 	deleted     bool
 }
 
-func (s *fields) field(key []byte) *field {
+// field matches a key as encoding/json does: exactly, or else with the first field that has it in any letter case.
+func (s *fields) field(key []byte) (f *field, exact bool) {
 	if f := s.named[string(key)]; f != nil {
-		return f
+		return f, true
 	}
-	for _, f := range s.untagged {
-		if strings.EqualFold(f.name, string(key)) {
-			return f
+	var room [64]byte
+	return s.folded[string(fold(room[:0], key))], false
+}
+
+// fold appends the one spelling of all names that bytes.EqualFold takes for the same.
+func fold(out, name []byte) []byte {
+	for _, r := range string(name) {
+		if r >= utf8.RuneSelf {
+			for unicode.SimpleFold(r) > r {
+				r = unicode.SimpleFold(r)
+			}
+			r = unicode.SimpleFold(r) // past the greatest comes the least
+		} else if 'a' <= r && r <= 'z' {
+			r -= 'a' - 'A'
 		}
+		out = utf8.AppendRune(out, r)
 	}
-	return nil
+	return out
 }
 
 // planFields goes breadth first, so that an outer field hides an embedded one.
 func (known planner) planFields(p *plan) error {
-	p.named = map[string]*field{}
+	p.named, p.folded = map[string]*field{}, map[string]*field{}
 	visited := map[reflect.Type]bool{p.typ: true}
 	for queue := fieldsOf(p.typ, nil); len(queue) > 0; queue = queue[1:] {
 		sf := queue[0]
@@ -84,7 +101,7 @@ func fieldsOf(typ reflect.Type, outer []int) []reflect.StructField {
 }
 
 func (known planner) addField(p *plan, sf reflect.StructField, name string) (err error) {
-	f := &field{name: name, index: sf.Index}
+	f := &field{name: name, index: sf.Index, number: len(p.named)}
 	if name == "" {
 		f.name = sf.Name
 	}
@@ -100,6 +117,10 @@ func (known planner) addField(p *plan, sf reflect.StructField, name string) (err
 	p.named[f.name] = f
 	if name == "" {
 		p.untagged = append(p.untagged, f)
+	}
+	folded := string(fold(nil, []byte(f.name)))
+	if other := p.folded[folded]; other == nil || slices.Compare(f.index, other.index) < 0 {
+		p.folded[folded] = f
 	}
 	if kind := sf.Type.Kind(); kind == reflect.Slice || kind == reflect.Map || kind == reflect.Struct {
 		p.containers = append(p.containers, f)

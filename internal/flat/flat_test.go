@@ -101,11 +101,42 @@ func TestAcceptedValuesInBothFormats(t *testing.T) {
 		`{"author":{"name":"a"}}`:                     {Author: &item{"a", []string{}}},
 		`{"author":[{"name":"a"}],"int":1}`:           {Int: 1},
 		`{"author":{"name":[],"tags":[]},"int":1}`:    {Int: 1},
-		`{"derived":[1],"Text":"x","other":{"a":[]}}`: {},
+		`{"derived":[1],"Text":"x","other":{"a":[]}}`: {Text: "x"},
+		`{"BOOL":true,"Items":[{"NAME":"a"}]}`:        {Bool: true, Items: []item{{"a", []string{}}}},
 		`{"items":[{"gone":1}]}`:                      {Items: []item{{"", []string{}}}},
 	} {
 		expect(t, []byte(text), want)
 		expect(t, pack(t, text), want)
+	}
+}
+
+func TestKeysMatchAsInEncodingJSON(t *testing.T) {
+	type inner struct{ Deep, DEEP string }
+	type cases struct {
+		inner
+		Lower  string `json:"name"`
+		Upper  string `json:"NAME"`
+		Deeper string `json:"deep"`
+		Kind   string `json:"kind"`
+		Year   string `json:"år"`
+		Plain  string
+	}
+	for _, key := range []string{"name", "NAME", "Name", "deep", "dEEP", "DEEP", "KIND", "\u212aind", "ÅR", "\u212br", "ar", "plain", "pla_in", ""} {
+		text := []byte(`{"` + key + `":"x"}`)
+		var got, want cases
+		if err := errors.Join(flat.Decode(text, &got), json.Unmarshal(text, &want)); err != nil || got != want {
+			t.Errorf("%s: got %+v, %v; want %+v", text, got, err, want)
+		}
+	}
+}
+
+func TestAnExactKeyWinsWhereverItStands(t *testing.T) {
+	for _, text := range []string{`{"text":"a","Text":"b"}`, `{"Text":"b","text":"a"}`, `{"TEXT":[],"text":"a"}`, `{"text":"a","TEXT":[]}`, `{"TEXT":"b","Text":"a"}`} {
+		expect(t, []byte(text), record{Text: "a"})
+	}
+	expectError(t, []byte(`{"TEXT":[],"int":1}`), "field text needs text")
+	if err := flat.Decode([]byte(`{"Gone":1}`), new(record)); !errors.Is(err, flat.ErrDeleted) {
+		t.Errorf("got %v, want a soft delete", err)
 	}
 }
 
