@@ -147,6 +147,43 @@ func ExampleView_List() {
 	// p4
 }
 
+// Each key of a Map moves forward on its own, so a late event adds its item and brings back no removed one.
+func ExampleMap() {
+	type Line struct {
+		SKU      string `json:"sku"`
+		Quantity int    `json:"quantity"`
+	}
+	type Order struct {
+		Items view.Map[int] `json:"items"`
+	}
+	ctx, js, stop := startNATS()
+	defer stop()
+	orders := view.New[Order](nil, view.Config{Name: "orders", Store: natskv.New(js, natskv.Config{Bucket: "orders"})})
+	view.OnCreate(orders, "placed", func(view.Event[struct{}]) Order { return Order{} })
+	view.OnUpdate(orders, "added", func(e view.Event[Line]) Order {
+		return Order{Items: view.Map[int]{e.Body.SKU: view.Set(e.Body.Quantity)}}
+	})
+	view.OnUpdate(orders, "removed", func(e view.Event[Line]) Order {
+		return Order{Items: view.Map[int]{e.Body.SKU: view.Clear[int]()}}
+	})
+
+	for _, e := range []view.RawEvent{
+		{ID: "e5", Type: "removed", ModelID: "o1", Version: 5, Body: []byte(`{"sku":"toaster"}`)},
+		{ID: "e4", Type: "added", ModelID: "o1", Version: 4, Body: []byte(`{"sku":"mug","quantity":6}`)},
+		{ID: "e3", Type: "added", ModelID: "o1", Version: 3, Body: []byte(`{"sku":"toaster","quantity":1}`)},
+		{ID: "e2", Type: "added", ModelID: "o1", Version: 2, Body: []byte(`{"sku":"kettle","quantity":1}`)},
+		{ID: "e1", Type: "placed", ModelID: "o1", Version: 1},
+	} {
+		check(orders.Apply(ctx, e))
+	}
+	for sku, quantity := range value(orders.Get(ctx, "o1")).Data.Items.All() {
+		fmt.Println(quantity, sku)
+	}
+	// Output:
+	// 1 kettle
+	// 6 mug
+}
+
 func ExampleConflict() {
 	ctx, js, stop := startNATS()
 	defer stop()

@@ -2,6 +2,7 @@ package view
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,6 +30,9 @@ func (v *View[M]) explain(ctx context.Context, id string) (core.Explanation, err
 		e = core.Explanation{State: "unreadable", Facts: []core.Fact{{Name: "reason", Value: err.Error()}}}
 	} else if s.Newest != nil {
 		e = s.explain()
+		if _, err := v.model(id, 0, s); errors.Is(err, ErrUnreadable) {
+			e.State, e.Facts = "unreadable", append(e.Facts, core.Fact{Name: "reason", Value: err.Error()})
+		}
 	}
 	letters, err := v.engine.Notes().List(ctx, notes.Dead)
 	letters = slices.DeleteFunc(letters, func(l notes.Listed) bool {
@@ -53,7 +57,7 @@ func (s *state) explain() core.Explanation {
 		if e.State = "deleted"; s.Deleted == nil {
 			e.State = "waiting"
 		}
-		if s.Deleted == nil || len(s.fields) > 0 {
+		if s.waiting() {
 			add("waits for", "a create event; readers see none of the fields below until then")
 		}
 	}
@@ -72,6 +76,19 @@ func (s *state) explain() core.Explanation {
 			verb = "cleared"
 		}
 		add("field "+name, "%s at version %d by event %s", verb, field.Version, field.EventID)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.keyed)) { // a key is data, so keys are only counted
+		var held int
+		var newest slot
+		for _, entry := range s.keyed[name] {
+			if entry.Data != nil {
+				held++
+			}
+			if entry.compare(newest) > 0 || newest.EventID == "" {
+				newest = entry
+			}
+		}
+		add("map "+name, "%d keys set and %d removed, last at version %d by event %s", held, len(s.keyed[name])-held, newest.Version, newest.EventID)
 	}
 	return e
 }

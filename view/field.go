@@ -8,8 +8,11 @@ import (
 )
 
 // Field is a part of a model that changes on its own, with the version of the event that last changed it.
-// T is stored as JSON, so New refuses one with unexported fields. The zero Field is one that no event has touched;
-// returned from a handler, it leaves the stored field as it is.
+// The zero Field is one that no event has touched; returned from a handler, it leaves the stored field as it is.
+//
+// A value is stored as JSON, and comes back exactly or is refused: New refuses a T that JSON cannot hold, such as
+// one with unexported fields, and an event whose value would come back changed is a dead letter.
+// A number in an any comes back as a json.Number.
 type Field[T any] struct {
 	value   T
 	version int64
@@ -49,8 +52,8 @@ type fieldJSON struct {
 
 // MarshalJSON writes {"version":7,"data":…}. A cleared field has no data, and an untouched one is null.
 func (f Field[T]) MarshalJSON() ([]byte, error) {
-	data, touched, err := f.encode()
-	if err != nil || !touched {
+	data, err := f.encode()
+	if err != nil || f.state == untouched {
 		return []byte("null"), err
 	}
 	return json.Marshal(fieldJSON{f.version, data})
@@ -65,20 +68,30 @@ func (f *Field[T]) UnmarshalJSON(text []byte) error {
 	return f.decode(stored.Version, stored.Data)
 }
 
-// anyField is a *Field of any type. Nil data stands for a cleared field.
-type anyField interface {
-	encode() (data []byte, touched bool, err error)
-	decode(version int64, data []byte) error
-	valueType() reflect.Type
-}
-
 func (*Field[T]) valueType() reflect.Type { return reflect.TypeFor[T]() }
 
-func (f *Field[T]) encode() (data []byte, touched bool, err error) {
-	if f.state == set {
-		data, err = lossless.Marshal(f.value)
+func (f *Field[T]) assign(name string, to []assignment) ([]assignment, error) {
+	if f.state == untouched {
+		return to, nil
 	}
-	return data, f.state != untouched, err
+	data, err := f.encode()
+	return append(to, assignment{field: name, data: data}), err
+}
+
+func (f *Field[T]) fill(name string, from *state) error {
+	stored, ok := from.fields[name]
+	if !ok {
+		return nil
+	}
+	return f.decode(stored.Version, stored.Data)
+}
+
+// encode returns nil for a field that holds no value.
+func (f *Field[T]) encode() ([]byte, error) {
+	if f.state != set {
+		return nil, nil
+	}
+	return lossless.Marshal(f.value)
 }
 
 func (f *Field[T]) decode(version int64, data []byte) error {

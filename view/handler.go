@@ -60,9 +60,9 @@ type handler struct {
 // change is an event after its handler has run.
 type change struct {
 	mark
-	kind                     kind
-	modelID, eventID, digest string
-	assignments              []assignment
+	kind            kind
+	modelID, digest string
+	assignments     []assignment
 
 	// message is where the event came from, if that was the stream.
 	message *intake.Message
@@ -143,7 +143,7 @@ func (v *View[M]) prepare(e *opened) (_ *change, err error) {
 		return nil, err
 	}
 	return &change{
-		mark: mark{e.Version, e.Time.UTC()}, kind: h.kind, modelID: e.ModelID, eventID: e.ID, assignments: assignments,
+		mark: mark{e.Version, e.Time.UTC(), e.ID}, kind: h.kind, modelID: e.ModelID, assignments: assignments,
 		digest: strconv.FormatUint(xxhash.Sum64String(e.Type)^xxhash.Sum64(e.Body), 36),
 	}, nil
 }

@@ -2,6 +2,7 @@ package view
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +11,10 @@ import (
 )
 
 const defaultPage, maxPage = 100, 1000
+
+// ErrUnreadable is wrapped by the error for a stored model that cannot be read, as when a field's type has changed.
+// No retry cures it, and other models are not affected.
+var ErrUnreadable = errors.New("the stored model cannot be read")
 
 // Model is what a reader sees.
 type Model[M any] struct {
@@ -45,6 +50,8 @@ func (v *View[M]) Get(ctx context.Context, id string) (Model[M], error) {
 // List returns a page of models, and the cursor of the next page. The cursor is "" at the start and at the end.
 // The limit is 100 if 0 or less, and at most 1,000. The order is the store's. A model that exists throughout
 // a listing is never missed; on NATS KV, one that changes meanwhile may appear twice.
+//
+// With an error that is [ErrUnreadable], which names the models left out, the rest of the page and the cursor are good.
 func (v *View[M]) List(ctx context.Context, cursor string, limit int) (models []Model[M], next string, err error) {
 	if v.err != nil {
 		return nil, "", v.err
@@ -58,13 +65,16 @@ func (v *View[M]) List(ctx context.Context, cursor string, limit int) (models []
 	if err != nil {
 		return nil, "", err
 	}
-	models = make([]Model[M], len(records))
-	for i, record := range records {
-		if models[i], err = v.read(record); err != nil {
-			return nil, "", err
+	models = make([]Model[M], 0, len(records))
+	var unreadable []error
+	for _, record := range records {
+		if model, err := v.read(record); err == nil {
+			models = append(models, model)
+		} else if errors.Is(err, ErrUnreadable) {
+			unreadable = append(unreadable, err)
 		}
 	}
-	return models, next, nil
+	return models, next, errors.Join(unreadable...)
 }
 
 func (v *View[M]) read(record storage.Record) (Model[M], error) {
@@ -80,7 +90,7 @@ func (v *View[M]) model(id string, version uint64, s *state) (Model[M], error) {
 		return Model[M]{}, ratchet.ErrNotFound
 	}
 	m := Model[M]{ID: id, Version: version, CreatedAt: s.Created.Time, UpdatedAt: s.Newest.Time}
-	if err := v.schema.fill(&m.Data, s.fields); err != nil {
+	if err := v.schema.fill(&m.Data, s); err != nil {
 		return Model[M]{}, fmt.Errorf("model %q: %w", id, err)
 	}
 	return m, nil

@@ -201,8 +201,16 @@ func (r *rig) consumer() *jetstream.ConsumerInfo {
 func (r *rig) drained() {
 	r.t.Helper()
 	ratchettest.Until(r.t, "every event is acknowledged", func() bool {
-		info := r.consumer()
-		return info.NumPending == 0 && info.NumAckPending == 0
+		// A consumer learns of a message some time after its publisher has the answer.
+		info, last := r.consumer(), uint64(0)
+		filter := ">"
+		if len(info.Config.FilterSubjects) > 0 {
+			filter = info.Config.FilterSubjects[0]
+		}
+		if message, err := r.stream.GetLastMsgForSubject(r.t.Context(), filter); err == nil {
+			last = message.Sequence
+		}
+		return info.Delivered.Stream >= last && info.NumPending == 0 && info.NumAckPending == 0
 	})
 }
 

@@ -18,16 +18,26 @@ type member struct {
 	index int
 }
 
-// assignment is what an event does to one field. Nil data clears it.
+// part is a *Field or a *Map of any type.
+type part interface {
+	valueType() reflect.Type
+	// assign appends what a handler did to the part.
+	assign(name string, to []assignment) ([]assignment, error)
+	fill(name string, from *state) error
+}
+
+// assignment is what an event does to one field, or to one key of a Map. Nil data clears it.
 type assignment struct {
-	name string
-	data []byte
+	field string
+	keyed bool
+	key   string
+	data  []byte
 }
 
 func newSchema[M any]() (schema[M], error) {
 	model := reflect.TypeFor[M]()
 	if model.Kind() != reflect.Struct {
-		return nil, fmt.Errorf("the model %s must be a struct of view.Field values", model)
+		return nil, fmt.Errorf("the model %s must be a struct of view.Field and view.Map values", model)
 	}
 	var s schema[M]
 	for field := range model.Fields() {
@@ -36,8 +46,10 @@ func newSchema[M any]() (schema[M], error) {
 		switch {
 		case tag == "-":
 			continue
-		case !field.IsExported() || !isField(field.Type):
-			return nil, fmt.Errorf("%s.%s must be an exported view.Field, or be tagged `json:\"-\"`", model, field.Name)
+		case !field.IsExported() || !isPart(field.Type):
+			return nil, fmt.Errorf("%s.%s must be an exported view.Field or view.Map, or be tagged `json:\"-\"`", model, field.Name)
+		case strings.HasSuffix(name, entriesSuffix) || strings.HasSuffix(name, removedSuffix):
+			return nil, fmt.Errorf("%s.%s needs another name: %q is how a view.Map is stored", model, field.Name, name)
 		case slices.ContainsFunc(s, func(m member) bool { return m.name == name }):
 			return nil, fmt.Errorf("%s has two fields named %q", model, name)
 		}
@@ -50,38 +62,31 @@ func newSchema[M any]() (schema[M], error) {
 	return s, nil
 }
 
-// isField is false of a struct that embeds a Field, whose other members would be lost.
-func isField(t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[anyField]()) && t.PkgPath() == reflect.TypeFor[member]().PkgPath()
+// isPart is false of a struct that embeds a Field, whose other members would be lost.
+func isPart(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[part]()) && t.PkgPath() == reflect.TypeFor[member]().PkgPath()
 }
 
-func (m member) in(model any) anyField {
-	field, _ := reflect.TypeAssert[anyField](reflect.ValueOf(model).Elem().Field(m.index).Addr())
+func (m member) in(model any) part {
+	field, _ := reflect.TypeAssert[part](reflect.ValueOf(model).Elem().Field(m.index).Addr())
 	return field
 }
 
-// assignments returns the fields that a handler set or cleared.
-func (s schema[M]) assignments(patch *M) ([]assignment, error) {
-	var out []assignment
+// assignments returns what a handler set or cleared.
+func (s schema[M]) assignments(patch *M) (all []assignment, err error) {
 	for _, m := range s {
-		data, touched, err := m.in(patch).encode()
-		switch {
-		case err != nil:
+		if all, err = m.in(patch).assign(m.name, all); err != nil {
 			return nil, fmt.Errorf("field %s: %w", m.name, err)
-		case touched:
-			out = append(out, assignment{m.name, data})
 		}
 	}
-	return out, nil
+	return all, nil
 }
 
 // fill sets the model's fields from stored ones. It ignores those that M does not have.
-func (s schema[M]) fill(model *M, stored map[string]slot) error {
+func (s schema[M]) fill(model *M, from *state) error {
 	for _, m := range s {
-		if field, ok := stored[m.name]; ok {
-			if err := m.in(model).decode(field.Version, field.Data); err != nil {
-				return fmt.Errorf("stored field %s no longer fits its type: %w", m.name, err)
-			}
+		if err := guard(func() error { return m.in(model).fill(m.name, from) }); err != nil {
+			return fmt.Errorf("%w: field %s no longer fits its type (%s): give the field a new name, and rebuild", ErrUnreadable, m.name, err.Error())
 		}
 	}
 	return nil

@@ -3,57 +3,64 @@ package view
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"maps"
 	"time"
 
-	fastjson "github.com/goccy/go-json"
-
 	"github.com/ratchet/ratchet/internal/lossless"
-	"github.com/ratchet/ratchet/view/storage"
 )
-
-// format is the version of what this file stores.
-const format = 1
 
 // state is all that is known of one model. Every part of it is a maximum over the events seen, and a maximum
 // does not depend on order or repetition: that is the whole of the guarantee.
 //
-// Fields stay JSON, so an instance that does not know a newly added field passes it on untouched.
+// Values stay JSON, so an instance that does not know a newly added field passes it on untouched.
 type state struct {
-	meta
-	fields map[string]slot
+	marks
+	fields slots
+	// keyed has the keys of each Map.
+	keyed map[string]slots
+	// untidy says that the stored form has obsolete keys, which a write would remove.
+	untidy bool
 }
 
-type meta struct {
-	Format  int             `json:"format"`
-	Created *mark           `json:"created,omitempty"` // the newest create
-	Deleted *mark           `json:"deleted,omitempty"` // the newest delete
-	Newest  *mark           `json:"newest,omitempty"`  // the newest event of any kind
-	Held    map[string]slot `json:"held,omitempty"`    // the fields, while readers must not see them
+type marks struct {
+	Created *mark `json:"created,omitempty"` // the newest create
+	Deleted *mark `json:"deleted,omitempty"` // the newest delete
+	Newest  *mark `json:"newest,omitempty"`  // the newest event of any kind
 }
 
 type mark struct {
 	Version int64     `json:"version"`
 	Time    time.Time `json:"time"`
+	// EventID is kept of a create or a delete, though not by the first release. It decides nothing in a model.
+	EventID string `json:"eventId,omitempty"`
 }
 
-// slot is a stored field, with the event that it came from.
+// slots are fields by name, or the entries of a Map by key.
+type slots map[string]slot
+
+// slot is a stored value, with the event that it came from. Without Data, that event cleared it.
 type slot struct {
 	Version int64           `json:"version"`
-	EventID string          `json:"eventId"`
-	Digest  string          `json:"digest"` // of the event's type and body, in case a producer reuses an ID
+	EventID string          `json:"eventId,omitempty"`
+	Digest  string          `json:"digest,omitempty"` // of the event's type and body, in case a producer reuses an ID
 	Data    json.RawMessage `json:"data,omitempty"`
 }
 
 func (s slot) compare(other slot) int {
-	return cmp.Or(cmp.Compare(s.Version, other.Version), cmp.Compare(s.EventID, other.EventID), cmp.Compare(s.Digest, other.Digest))
+	if s.Version != other.Version {
+		return cmp.Compare(s.Version, other.Version)
+	}
+	return cmp.Or(compareIDs(s.EventID, other.EventID), cmp.Compare(s.Digest, other.Digest))
 }
 
 // live reports whether readers see the model. A delete beats a create of the same version.
 func (s *state) live() bool {
 	return s.Created != nil && (s.Deleted == nil || s.Created.Version > s.Deleted.Version)
+}
+
+// waiting reports whether the model has had updates that only a create can show to readers.
+func (s *state) waiting() bool {
+	return !s.live() && s.Newest != nil && !s.obsolete(s.Newest.Version)
 }
 
 // obsolete reports whether a version belongs to an earlier life of the model.
@@ -63,17 +70,21 @@ func (s *state) obsolete(version int64) bool {
 
 // absorb merges one event into the state, and reports whether that changed it.
 func (s *state) absorb(c *change, report func(Conflict)) bool {
-	changed := raise(&s.Newest, &c.mark)
-	if c.kind == create && raise(&s.Created, &c.mark) || c.kind == remove && raise(&s.Deleted, &c.mark) {
-		maps.DeleteFunc(s.fields, func(_ string, field slot) bool { return s.obsolete(field.Version) })
+	changed := raise(&s.Newest, mark{Version: c.Version, Time: c.Time})
+	if c.kind == create && raise(&s.Created, c.mark) || c.kind == remove && raise(&s.Deleted, c.mark) {
+		s.dropObsolete()
 		changed = true
 	}
 	if s.obsolete(c.Version) {
 		return changed
 	}
 	for _, a := range c.assignments {
-		offered := slot{c.Version, c.eventID, c.digest, a.data}
-		stored, present := s.fields[a.name]
+		in, name := s.fields, a.field
+		if a.keyed {
+			in, name = s.entries(a.field), a.key
+		}
+		offered := slot{c.Version, c.EventID, c.digest, a.data}
+		stored, present := in[name]
 		order := offered.compare(stored)
 		if present && offered.Version == stored.Version {
 			same := offered.EventID == stored.EventID && lossless.EqualJSON(offered.Data, stored.Data)
@@ -81,61 +92,40 @@ func (s *state) absorb(c *change, report func(Conflict)) bool {
 				continue
 			}
 			if !same && order != 0 {
-				report(newConflict(c.modelID, a.name, offered, stored))
+				report(newConflict(c.modelID, a.field, offered, stored))
 			}
 		}
 		// The very same event gives another value only after its handler was corrected.
 		if order >= 0 || !present {
-			s.fields[a.name], changed = offered, true
+			in[name], changed = offered, true
 		}
 	}
 	return changed
 }
 
-func raise(current **mark, offered *mark) bool {
+// entries returns the keys of a Map, ready to be added to.
+func (s *state) entries(field string) slots {
+	if s.keyed == nil {
+		s.keyed = map[string]slots{}
+	}
+	if s.keyed[field] == nil {
+		s.keyed[field] = slots{}
+	}
+	return s.keyed[field]
+}
+
+func (s *state) dropObsolete() {
+	obsolete := func(_ string, stored slot) bool { return s.obsolete(stored.Version) }
+	maps.DeleteFunc(s.fields, obsolete)
+	for _, entries := range s.keyed {
+		maps.DeleteFunc(entries, obsolete)
+	}
+}
+
+func raise(current **mark, offered mark) bool {
 	if m := *current; m != nil && cmp.Or(cmp.Compare(offered.Version, m.Version), offered.Time.Compare(m.Time)) <= 0 {
 		return false
 	}
-	*current = offered
+	*current = new(offered)
 	return true
-}
-
-var errUnreadable = errors.New("the stored model is damaged, or was not written by a view")
-
-func readState(record storage.Record) (*state, error) {
-	s := &state{meta: meta{Format: format}}
-	if record.Meta != nil {
-		s.Format = 0
-		err := fastjson.Unmarshal(record.Meta, &s.meta)
-		if s.Format > format {
-			return nil, fmt.Errorf("the stored model has format %d, which needs a newer Ratchet", s.Format)
-		}
-		s.fields, s.Held = s.Held, nil
-		if err == nil && s.live() {
-			err = fastjson.Unmarshal(record.Data, &s.fields)
-		}
-		if err != nil || s.Format != format || s.Newest == nil {
-			return nil, errUnreadable
-		}
-	}
-	if s.fields == nil {
-		s.fields = map[string]slot{}
-	}
-	return s, nil
-}
-
-// record returns the state as the successor of the given stored version.
-func (s *state) record(id string, version uint64) (r storage.Record, err error) {
-	r = storage.Record{ID: id, Version: version, UpdatedAt: s.Newest.Time}
-	if s.Created != nil {
-		r.CreatedAt = s.Created.Time
-	}
-	m := s.meta
-	if !s.live() {
-		m.Held = s.fields
-	} else if r.Data, err = fastjson.Marshal(s.fields); err != nil {
-		return r, err
-	}
-	r.Meta, err = fastjson.Marshal(&m)
-	return r, err
 }

@@ -1,7 +1,7 @@
 // Package view keeps read models in step with a stream of events. Each field of a model carries the version of
 // the event that set it, so any order and any duplication of the same events gives the same model.
 //
-// A model is a struct of [Field] values. Declare it with [New], give each event type a pure function with
+// A model is a struct of [Field] and [Map] values. Declare it with [New], give each event type a pure function with
 // [OnCreate], [OnUpdate] or [OnDelete], run the engine, and read with [View.Get] and [View.List].
 // Models are kept in NATS KV, or in PostgreSQL or MongoDB with the subpackages.
 package view
@@ -70,8 +70,8 @@ type View[M any] struct {
 	err error
 }
 
-// New declares a view of the model M, a struct whose fields are all [Field] values. A field is stored under its
-// json tag, or else its name. Fields may be added and removed at any time.
+// New declares a view of the model M, a struct whose fields are all [Field] or [Map] values. A field is stored
+// under its json tag, or else its name. Fields may be added and removed at any time.
 //
 // New does no I/O. A mistake in the declaration is returned by the engine's Run and by the view's methods.
 // The engine may be nil for a view that has a Store and no Stream, which then needs no NATS and logs to slog.Default.

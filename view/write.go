@@ -37,6 +37,16 @@ func (t *target) accepted() bool {
 	return slices.ContainsFunc(t.changes, func(c *change) bool { return c.rejected == nil })
 }
 
+// newestDelete returns the newest of the stored delete and the target's own.
+func (t *target) newestDelete(stored *mark) *mark {
+	for _, c := range t.changes {
+		if c.kind == remove {
+			raise(&stored, c.mark)
+		}
+	}
+	return stored
+}
+
 // write merges each target's events into its model, with one write for each model that changes. It sets
 // applied or rejected on every change. After an error some models may have been written.
 func (v *View[M]) write(ctx context.Context, targets []*target) error {
@@ -121,15 +131,26 @@ func (v *View[M]) merge(t *target, record *storage.Record) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	wasLive, changed := s.live(), false
+	wasLive, changed := s.live(), s.untidy
 	t.conflicts = nil
+	report := func(conflict Conflict) {
+		if !slices.Contains(t.conflicts, conflict) {
+			t.conflicts = append(t.conflicts, conflict)
+		}
+	}
+	deleted := t.newestDelete(s.Deleted)
 	for _, c := range t.changes {
-		c.applied = s.absorb(c, func(conflict Conflict) {
-			if !slices.Contains(t.conflicts, conflict) {
-				t.conflicts = append(t.conflicts, conflict)
-			}
-		})
-		changed, c.rejected = changed || c.applied, nil
+		c.applied, c.rejected = false, nil
+		suspected, certain := s.lostCreate(c, deleted)
+		if suspected {
+			report(Conflict{ModelID: t.id, Version: c.Version, Winner: deleted.EventID, Loser: c.EventID})
+		}
+		if certain {
+			c.rejected = errVersionReused
+			continue
+		}
+		c.applied = s.absorb(c, report)
+		changed = changed || c.applied
 	}
 	t.live = s.live()
 	if !changed {

@@ -2,14 +2,13 @@ package lossless
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
-	"math/big"
 	"slices"
+	"strconv"
+	"strings"
 )
-
-// numberBits keeps numbers of about 150 digits apart, at a cost that a huge exponent cannot raise.
-const numberBits = 512
 
 // EqualJSON reports whether a and b hold the same value, whatever their spacing, key order, escapes and
 // spelling of numbers, all of which databases change. An empty or invalid text equals only itself.
@@ -31,14 +30,26 @@ func equal(a, b any) bool {
 		return ok && slices.EqualFunc(x, y, equal)
 	case json.Number:
 		y, ok := b.(json.Number)
-		return ok && (x == y || equalNumbers(x, y))
+		return ok && (x == y || normalize(x) == normalize(y))
 	default:
 		return a == b
 	}
 }
 
-func equalNumbers(a, b json.Number) bool {
-	x, _, errX := big.ParseFloat(string(a), 10, numberBits, big.ToNearestEven)
-	y, _, errY := big.ParseFloat(string(b), 10, numberBits, big.ToNearestEven)
-	return errX == nil && errY == nil && x.Cmp(y) == 0
+// normalize spells a number as its significant digits and an exponent.
+func normalize(n json.Number) string {
+	mantissa, power, _ := strings.Cut(strings.ToLower(string(n)), "e")
+	exponent, err := strconv.ParseInt(cmp.Or(power, "0"), 10, 32)
+	if err != nil {
+		return string(n)
+	}
+	unsigned := strings.TrimPrefix(mantissa, "-")
+	whole, fraction, _ := strings.Cut(unsigned, ".")
+	digits := strings.TrimLeft(whole+fraction, "0")
+	significant := strings.TrimRight(digits, "0")
+	if significant == "" {
+		return "0"
+	}
+	exponent += int64(len(digits) - len(significant) - len(fraction))
+	return strings.TrimSuffix(mantissa, unsigned) + significant + "e" + strconv.FormatInt(exponent, 10)
 }

@@ -161,3 +161,16 @@ func TestAnyKeepsEveryDigit(t *testing.T) {
 		t.Error("text after the value was ignored")
 	}
 }
+
+func TestEqualJSON(t *testing.T) {
+	long := "1." + strings.Repeat("0", 300)
+	for pair, want := range map[[2]string]bool{
+		{`{"a":[1.50,-0],"b":"\u003c"}`, `{"b":"<", "a":[15e-1,0.0]}`}: true,
+		{"1E+3", "1000"}: true, {long, "1"}: true,
+		{long + "1", "1"}: false, {"-1", "1"}: false, {"10", "1"}: false, {"0.1", "1"}: false, {`"1"`, "1"}: false, {"", "null"}: false,
+	} {
+		if got := EqualJSON([]byte(pair[0]), []byte(pair[1])); got != want {
+			t.Errorf("%.40q: got %v", pair, got)
+		}
+	}
+}

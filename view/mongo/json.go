@@ -8,8 +8,6 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-
-	"github.com/ratchet/ratchet/internal/lossless"
 )
 
 // The driver's Extended JSON is of no use here. It would take a user's {"$date": …} for a command,
@@ -62,14 +60,14 @@ func (w *writer) container(key string, v gjson.Result, depth int) {
 	w.doc = closeDocument(w.doc, start)
 }
 
-// number picks the first of long, double and decimal that holds the value.
+// number picks the first of long, double and decimal that gives the same digits back.
 func (w *writer) number(key string, v gjson.Result) {
-	if n, err := strconv.ParseInt(v.Raw, 10, 64); err == nil {
+	if n, err := strconv.ParseInt(v.Raw, 10, 64); err == nil && v.Raw != "-0" {
 		w.doc = bsoncore.AppendInt64Element(w.doc, key, n)
 		return
 	}
-	if !lossless.EqualJSON(appendFloat(nil, v.Num), []byte(v.Raw)) {
-		if decimal, err := bson.ParseDecimal128(v.Raw); err == nil {
+	if string(appendFloat(nil, v.Num)) != v.Raw {
+		if decimal, err := bson.ParseDecimal128(v.Raw); err == nil && string(appendDecimal(nil, decimal)) == v.Raw {
 			high, low := decimal.GetBytes()
 			w.doc = bsoncore.AppendDecimal128Element(w.doc, key, high, low)
 			return
@@ -82,6 +80,14 @@ func (w *writer) number(key string, v gjson.Result) {
 // appendFloat writes no exponent, so that a large whole number can still be read into an integer.
 func appendFloat(json []byte, f float64) []byte { return strconv.AppendFloat(json, f, 'f', -1, 64) }
 
+// appendDecimal writes a whole number with no exponent, for the same reason.
+func appendDecimal(json []byte, d bson.Decimal128) []byte {
+	if digits, exponent, err := d.BigInt(); err == nil && exponent > 0 && digits.Sign() != 0 {
+		return append(digits.Append(json, 10), strings.Repeat("0", exponent)...)
+	}
+	return append(json, d.String()...)
+}
+
 // appendJSON is the inverse of appendJSONElement. A type that the view never writes becomes null.
 func appendJSON(json []byte, v bsoncore.Value) []byte {
 	switch v.Type {
@@ -92,7 +98,7 @@ func appendJSON(json []byte, v bsoncore.Value) []byte {
 	case bsoncore.TypeDouble:
 		return appendFloat(json, v.Double())
 	case bsoncore.TypeDecimal128:
-		return append(json, bson.NewDecimal128(v.Decimal128()).String()...)
+		return appendDecimal(json, bson.NewDecimal128(v.Decimal128()))
 	case bsoncore.TypeBoolean:
 		return strconv.AppendBool(json, v.Boolean())
 	case bsoncore.TypeEmbeddedDocument:

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -21,21 +22,29 @@ import (
 
 const instances = 3
 
-type model struct{ A, B, C view.Field[int64] }
+type model struct {
+	A, B, C view.Field[int64]
+	Items   view.Map[int64]
+}
 
-// body says what an event does to the fields that it names. Nil clears one.
+// names are what an event can touch: the three fields, and then keys of Items.
+var names = [...]string{"A", "B", "C", "sku-1", "", "$a.b", "é\x00"}
+
+// body says what an event does to the fields and keys that it names. Nil clears one.
 type body map[string]*int64
 
 type event = view.Event[body]
 
 func handle(e event) (m model) {
-	for name, field := range map[string]*view.Field[int64]{"A": &m.A, "B": &m.B, "C": &m.C} {
-		if value, touched := e.Body[name]; value != nil {
-			*field = view.Set(*value)
-		} else if touched {
-			*field = view.Clear[int64]()
+	touched := view.Map[int64]{}
+	for name, value := range e.Body {
+		touched[name] = view.Clear[int64]()
+		if value != nil {
+			touched[name] = view.Set(*value)
 		}
 	}
+	m = model{A: touched["A"], B: touched["B"], C: touched["C"], Items: touched}
+	maps.DeleteFunc(m.Items, func(key string, _ view.Field[int64]) bool { return slices.Contains(names[:3], key) })
 	return m
 }
 
@@ -51,12 +60,12 @@ func newView(store storage.Store) *view.View[model] {
 func testEveryPermutation(t *testing.T, open func() storage.Store) {
 	const big = 1<<53 + 1
 	history := []event{
-		{ID: "e1", Type: "create", Version: big, Body: body{"A": new(int64(1)), "C": new(int64(1))}},
+		{ID: "e1", Type: "create", Version: big, Body: body{"A": new(int64(1)), "C": new(int64(1)), "$a.b": new(int64(1))}},
 		{ID: "e2", Type: "delete", Version: big + 1},
-		{ID: "e3", Type: "create", Version: big + 2, Body: body{"A": new(int64(3)), "B": new(int64(3))}},
-		{ID: "e4", Type: "update", Version: big + 3, Body: body{"A": new(int64(4)), "B": new(int64(4))}},
-		{ID: "e5", Type: "update", Version: big + 3, Body: body{"A": new(int64(big))}},
-		{ID: "e6", Type: "update", Version: big + 4, Body: body{"B": nil}},
+		{ID: "e3", Type: "create", Version: big + 2, Body: body{"A": new(int64(3)), "B": new(int64(3)), "": new(int64(3))}},
+		{ID: "9", Type: "update", Version: big + 3, Body: body{"A": new(int64(4)), "B": new(int64(4)), "sku-1": nil}},
+		{ID: "10", Type: "update", Version: big + 3, Body: body{"A": new(int64(big)), "sku-1": new(int64(big))}},
+		{ID: "e6", Type: "update", Version: big + 4, Body: body{"B": nil, "": nil}},
 	}
 	for i := range history {
 		history[i].Time = epoch.Add(time.Duration(i%4) * time.Second) // clocks do not follow versions
@@ -84,11 +93,11 @@ func testRandomHistories(t *testing.T, open func() storage.Store) {
 		for i := range histories {
 			for _, n := range random.Perm(1 + random.IntN(10)) {
 				e := event{
-					ID: fmt.Sprint("e", n), Type: []string{"create", "create", "delete", "update", "update", "update"}[random.IntN(6)],
+					ID: fmt.Sprint(n + 5), Type: []string{"create", "create", "delete", "update", "update", "update"}[random.IntN(6)],
 					Version: 1 + random.Int64N(8), Time: epoch.Add(time.Duration(random.Int64N(1e12))), Body: body{},
 				}
-				for range random.IntN(4) {
-					e.Body[string(rune('A'+random.IntN(3)))] = []*int64{nil, new(random.Int64()), new(int64(0))}[random.IntN(3)]
+				for range random.IntN(7) {
+					e.Body[names[random.IntN(len(names))]] = []*int64{nil, new(random.Int64()), new(int64(0))}[random.IntN(3)]
 				}
 				histories[i] = append(histories[i], e)
 			}
@@ -127,7 +136,7 @@ func converge(t *testing.T, open func() storage.Store, seed uint64, histories []
 		}
 		var group errgroup.Group
 		for i, batch := range batches {
-			group.Go(func() error { return views[i].Apply(t.Context(), batch...) })
+			group.Go(func() error { return apply(t.Context(), views[i], batch) })
 		}
 		if err := group.Wait(); err != nil {
 			t.Fatal(err)
@@ -143,12 +152,27 @@ func converge(t *testing.T, open func() storage.Store, seed uint64, histories []
 	}
 }
 
+// apply lets creates be rejected: one that repeats the version of a deleted create is, and changes no model.
+func apply(ctx context.Context, v *view.View[model], batch []view.RawEvent) error {
+	err := v.Apply(ctx, batch...)
+	rejected, ok := errors.AsType[*view.RejectedError](err)
+	if !ok {
+		return err
+	}
+	for i, reason := range rejected.Reasons {
+		if batch[i].Type != "create" || errors.Is(reason, storage.ErrRefused) {
+			return reason
+		}
+	}
+	return nil
+}
+
 // outcome is what a reader sees, less the model-wide version, which counts writes.
 type outcome struct {
 	Err                  error
 	Live                 bool
 	CreatedAt, UpdatedAt time.Time
-	Fields               [3]seen
+	Fields               [len(names)]seen
 }
 
 type seen struct {
@@ -162,7 +186,11 @@ func observe(ctx context.Context, v *view.View[model], id string) outcome {
 		return outcome{}
 	}
 	o := outcome{Err: err, Live: true, CreatedAt: m.CreatedAt, UpdatedAt: m.UpdatedAt}
-	for i, f := range []view.Field[int64]{m.Data.A, m.Data.B, m.Data.C} {
+	fields := []view.Field[int64]{m.Data.A, m.Data.B, m.Data.C}
+	for _, key := range names[len(fields):] {
+		fields = append(fields, m.Data.Items[key])
+	}
+	for i, f := range fields {
 		o.Fields[i] = seen{f.Version(), f.Value(), f.IsSet()}
 	}
 	return o
@@ -180,10 +208,14 @@ func expect(history []event) (o outcome) {
 				o = outcome{Live: true, CreatedAt: e.Time}
 			}
 		}
-		slices.SortFunc(events, func(a, b event) int { return cmp.Compare(a.ID, b.ID) })
+		slices.SortFunc(events, func(a, b event) int { return cmp.Or(cmp.Compare(len(a.ID), len(b.ID)), cmp.Compare(a.ID, b.ID)) })
 		for _, e := range events {
 			for name, value := range e.Body {
-				o.Fields[name[0]-'A'] = seen{version, *cmp.Or(value, new(int64)), value != nil}
+				i := slices.Index(names[:], name)
+				o.Fields[i] = seen{version, *cmp.Or(value, new(int64)), value != nil}
+				if isKey := i >= 3; isKey && value == nil {
+					o.Fields[i] = seen{}
+				}
 			}
 		}
 		o.Live = o.Live && !slices.ContainsFunc(events, func(e event) bool { return e.Type == "delete" })

@@ -35,6 +35,7 @@ func Run(t *testing.T, fresh func(t *testing.T) (open func() storage.Store)) {
 		{"Oversized", testOversized},
 		{"List", testList},
 		{"ConcurrentWriters", testConcurrentWriters},
+		{"ExactNumbers", testExactNumbers},
 		{"EveryPermutation", testEveryPermutation},
 		{"RandomHistories", testRandomHistories},
 	} {
