@@ -107,6 +107,8 @@ func (v *View[M]) attempt(ctx context.Context, targets []*target, load loadFunc,
 	if err := v.save(ctx, records, dirty, results); err != nil {
 		return nil, err
 	}
+	// A write may have freed what a unique index refused to another.
+	progress := slices.ContainsFunc(dirty, func(i int) bool { return results[i].Err == nil })
 	for i, t := range targets {
 		switch result := results[i]; {
 		case result.Err == nil:
@@ -115,6 +117,8 @@ func (v *View[M]) attempt(ctx context.Context, targets []*target, load loadFunc,
 			}
 			v.report(ctx, t.conflicts)
 		case errors.Is(result.Err, storage.ErrConflict) || !fresh: // only the newest state may reject an event
+			again = append(again, t)
+		case errors.Is(result.Err, storage.ErrRefused) && progress:
 			again = append(again, t)
 		default:
 			if err := v.isolate(ctx, t, result.Err); err != nil {

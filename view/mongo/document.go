@@ -10,7 +10,7 @@ import (
 )
 
 // encodeDocument returns the document that replaces the given version of the record.
-func encodeDocument(r storage.Record) bson.Raw {
+func encodeDocument(r storage.Record, unique paths) bson.Raw {
 	start, doc := bsoncore.AppendDocumentStart(make([]byte, 0, 256+len(r.Meta)+2*len(r.Data)))
 	doc = bsoncore.AppendStringElement(doc, "_id", r.ID)
 	doc = bsoncore.AppendInt64Element(doc, "version", int64(r.Version+1)) //nolint:gosec // a count of writes
@@ -21,6 +21,9 @@ func encodeDocument(r storage.Record) bson.Raw {
 		if doc, exact = appendJSONElement(doc, "data", r.Data); !exact {
 			doc = bsoncore.AppendStringElement(doc, "exact", string(r.Data))
 		}
+	} else if len(unique) > 0 {
+		doc = bsoncore.AppendBooleanElement(doc, "absent", true)
+		doc = unique.appendStandIns(doc, "data", r.ID)
 	}
 	doc = bsoncore.AppendStringElement(doc, "meta", string(r.Meta))
 	return closeDocument(doc, start)
@@ -35,6 +38,7 @@ func versionFilter(r storage.Record) bson.Raw {
 // decodeDocument leaves out what is missing or of another type. The view finds such a record unreadable.
 func decodeDocument(raw bson.Raw) (r storage.Record) {
 	r.Meta = []byte("{}")
+	absent := false
 	for key, value := range elements(raw) {
 		switch string(key) {
 		case "_id":
@@ -46,8 +50,10 @@ func decodeDocument(raw bson.Raw) (r storage.Record) {
 			r.CreatedAt, _ = value.TimeOK()
 		case "updatedAt":
 			r.UpdatedAt, _ = value.TimeOK()
+		case "absent": // it comes before data
+			absent = true
 		case "data":
-			if r.Data == nil {
+			if r.Data == nil && !absent {
 				r.Data = appendJSON(make([]byte, 0, len(value.Data)), value)
 			}
 		case "exact":

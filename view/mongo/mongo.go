@@ -6,10 +6,11 @@
 //	db["view-users"].find({"data.status.data.name": "active"})
 //
 // A document has no data while its model is deleted or not yet created. Add indexes as you like, but leave
-// writing to the view.
+// writing to the view. A unique index takes all documents that lack its field for duplicates, unless it is sparse
+// or partial. Under such an index those documents have absent: true, and their ID as binary data in that field.
 //
 // Values are stored as their JSON form: a time is a string, and an integer is a long. Where BSON cannot
-// hold a value (a key with NUL, a number of more than 34 digits, very deep nesting), data has an
+// hold a value (a key with NUL, a number with an exponent or more than 34 digits, very deep nesting), data has an
 // approximation and the field exact has the true JSON.
 package mongo
 
@@ -31,17 +32,6 @@ import (
 
 // maxDocumentBytes is MongoDB's 16 MiB, less room for the command around the document.
 const maxDocumentBytes = 16<<20 - 16<<10
-
-// The server's codes for a write that can never succeed as it is.
-const (
-	codeBadValue         = 2
-	codeDollarPrefixed   = 52
-	codeInvalidDBRef     = 55
-	codeFailedValidation = 121
-	codeParallelArrays   = 171
-	codeDuplicateKey     = 11000
-	codeBadGeometry      = 16755
-)
 
 // Store is a view's collection.
 type Store struct {
@@ -74,7 +64,7 @@ func (s *Store) Load(ctx context.Context, ids []string) ([]storage.Record, error
 
 // List implements [storage.Store]. Models come in the byte order of their IDs.
 func (s *Store) List(ctx context.Context, cursor string, limit int) ([]storage.Record, string, error) {
-	records, err := s.find(ctx, bson.M{"_id": bson.M{"$gt": cursor}, "data": bson.M{"$exists": true}}, limit)
+	records, err := s.find(ctx, bson.M{"_id": bson.M{"$gt": cursor}, "data": bson.M{"$exists": true}, "absent": nil}, limit)
 	return records, rows.Next(records, limit), err
 }
 
@@ -96,11 +86,15 @@ func (s *Store) find(ctx context.Context, filter bson.M, limit int) ([]storage.R
 // Save implements [storage.Store], in one bulk write. A record that is too large, or that breaks a validator
 // or a unique index, is refused alone.
 func (s *Store) Save(ctx context.Context, records []storage.Record) ([]storage.Result, error) {
+	unique, err := s.uniquePaths(ctx, records)
+	if err != nil {
+		return nil, s.describe(err)
+	}
 	results := make([]storage.Result, len(records))
 	writes := make([]driver.WriteModel, 0, len(records))
 	position := make([]int, 0, len(records))
 	for i, record := range records {
-		document := encodeDocument(record)
+		document := encodeDocument(record, unique)
 		if len(document) > maxDocumentBytes {
 			results[i].Err = fmt.Errorf("%w: it is larger than MongoDB's 16 MiB", storage.ErrRefused)
 			continue
@@ -111,7 +105,7 @@ func (s *Store) Save(ctx context.Context, records []storage.Record) ([]storage.R
 	if len(writes) == 0 {
 		return results, nil
 	}
-	_, err := s.collection.BulkWrite(ctx, writes, options.BulkWrite().SetOrdered(false))
+	_, err = s.collection.BulkWrite(ctx, writes, options.BulkWrite().SetOrdered(false))
 	bulk, ok := errors.AsType[driver.BulkWriteException](err)
 	if !ok || bulk.WriteConcernError != nil {
 		return results, s.describe(err)
@@ -133,22 +127,6 @@ func compareAndSet(record storage.Record, document bson.Raw) driver.WriteModel {
 		return driver.NewInsertOneModel().SetDocument(document)
 	}
 	return driver.NewReplaceOneModel().SetFilter(versionFilter(record)).SetReplacement(document).SetUpsert(true)
-}
-
-// judge returns ErrConflict or ErrRefused, or nil for an error that may pass. The server's message may quote
-// the data, so only its code is passed on.
-func judge(failure driver.WriteError) error {
-	switch failure.Code {
-	case codeDuplicateKey:
-		index, _ := failure.Raw.Lookup("keyPattern").DocumentOK()
-		if keys, _ := index.Elements(); len(keys) == 0 || len(keys) == 1 && keys[0].Key() == "_id" {
-			return storage.ErrConflict
-		}
-	case codeBadValue, codeDollarPrefixed, codeInvalidDBRef, codeFailedValidation, codeParallelArrays, codeBadGeometry:
-	default:
-		return nil
-	}
-	return fmt.Errorf("%w: MongoDB error %d", storage.ErrRefused, failure.Code)
 }
 
 func (s *Store) describe(err error) error {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/hex"
 	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 const hexPrefix = "\uFFFD"
@@ -29,9 +31,12 @@ func decodeID(stored string) string {
 }
 
 // encodeData returns JSON that jsonb accepts, and the original if that had to be changed.
-func encodeData(data []byte) (queryable, exact []byte) {
+func encodeData(data []byte) (queryable, exact pgtype.Text) {
 	if !bytes.Contains(data, []byte(`\u0000`)) {
-		return data, nil
+		return text(data), text(nil)
 	}
-	return []byte(withoutNUL.Replace(string(data))), data
+	return pgtype.Text{String: withoutNUL.Replace(string(data)), Valid: true}, text(data)
 }
+
+// text makes NULL of nil.
+func text(data []byte) pgtype.Text { return pgtype.Text{String: string(data), Valid: data != nil} }

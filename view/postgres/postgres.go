@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -34,7 +35,13 @@ const (
 		data jsonb,
 		exact text,
 		meta text NOT NULL)`
-	selectSQL = `SELECT id, version, created_at, updated_at, coalesce(exact, data::text), meta FROM `
+	// Results come as text, in which a time would depend on the session's DateStyle.
+	selectSQL = `SELECT id, version, floor(extract(epoch FROM created_at) * 1000)::bigint,
+		floor(extract(epoch FROM updated_at) * 1000)::bigint, coalesce(exact, data::text), meta FROM `
+
+	// unprepared sends a statement and its arguments together, and leaves nothing on the connection, so it works
+	// behind a pooler and with any pool's settings. Also, a plan cached while the table was small would scan all of it.
+	unprepared = pgx.QueryExecModeExec
 
 	// maxNameBytes is where PostgreSQL cuts a name short, which would let two views share a table.
 	maxNameBytes = 63
@@ -51,7 +58,8 @@ type Store struct {
 var _ storage.Store = (*Store)(nil)
 
 // New returns the store in the given table, "name" or "schema.name". It does no I/O: the table is created
-// on first use if it is missing. The pool must lead to the primary.
+// on first use if it is missing. The pool must lead to the primary, directly or through a pooler in any mode
+// but that of single statements.
 func New(pool *pgxpool.Pool, table string) *Store {
 	name := pgx.Identifier(strings.Split(table, "."))
 	return &Store{pool: pool, name: name, table: name.Sanitize()}
@@ -78,8 +86,9 @@ func (s *Store) List(ctx context.Context, cursor string, limit int) ([]storage.R
 }
 
 func scanRecord(row pgx.CollectableRow) (r storage.Record, err error) {
-	err = row.Scan(&r.ID, &r.Version, &r.CreatedAt, &r.UpdatedAt, (*[]byte)(&r.Data), (*[]byte)(&r.Meta))
-	r.ID, r.CreatedAt, r.UpdatedAt = decodeID(r.ID), r.CreatedAt.UTC(), r.UpdatedAt.UTC()
+	var created, updated int64
+	err = row.Scan(&r.ID, &r.Version, &created, &updated, (*[]byte)(&r.Data), (*[]byte)(&r.Meta))
+	r.ID, r.CreatedAt, r.UpdatedAt = decodeID(r.ID), time.UnixMilli(created).UTC(), time.UnixMilli(updated).UTC()
 	return r, err
 }
 
@@ -88,8 +97,7 @@ func query[T any](ctx context.Context, s *Store, scan pgx.RowToFunc[T], sql stri
 	if err := s.setUp(ctx); err != nil {
 		return nil, fmt.Errorf("create PostgreSQL table %s: %w", s.table, err)
 	}
-	// An unnamed statement is planned each time. A plan cached while the table was small would scan all of it.
-	rows, _ := s.pool.Query(ctx, sql, append([]any{pgx.QueryExecModeCacheDescribe}, args...)...)
+	rows, _ := s.pool.Query(ctx, sql, append([]any{unprepared}, args...)...)
 	values, err := pgx.CollectRows(rows, scan) // also reports Query's error
 	if err != nil {
 		if sqlState(err) == "42P01" { // undefined_table
@@ -111,11 +119,11 @@ func (s *Store) setUp(ctx context.Context) error {
 	}
 	// Looking first lets a role without the CREATE privilege use a table that is there.
 	var present bool
-	err := s.pool.QueryRow(ctx, `SELECT to_regclass($1) IS NOT NULL`, s.table).Scan(&present)
+	err := s.pool.QueryRow(ctx, `SELECT to_regclass($1) IS NOT NULL`, unprepared, s.table).Scan(&present)
 	if err == nil && !present {
 		err = pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
 			// IF NOT EXISTS alone fails when two instances start at once.
-			if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext($1))`, s.table); err != nil {
+			if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext($1))`, unprepared, s.table); err != nil {
 				return err
 			}
 			_, err := tx.Exec(ctx, fmt.Sprintf(createSQL, s.table))

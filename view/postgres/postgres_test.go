@@ -3,8 +3,12 @@ package postgres_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ratchet/ratchet/view/internal/testdb"
 	"github.com/ratchet/ratchet/view/postgres"
@@ -17,6 +21,44 @@ func TestConformance(t *testing.T) {
 		pool, schema := testdb.Postgres(t)
 		return func() storage.Store { return postgres.New(pool, schema+`.view "users"; %s $1`) }
 	})
+}
+
+func TestConformanceBehindPgBouncer(t *testing.T) {
+	for name, set := range map[string]func(*pgx.ConnConfig){
+		"pgx's defaults": func(*pgx.ConnConfig) {},
+		"no caches": func(c *pgx.ConnConfig) {
+			c.DefaultQueryExecMode, c.StatementCacheCapacity, c.DescriptionCacheCapacity = pgx.QueryExecModeSimpleProtocol, 0, 0
+			c.RuntimeParams["DateStyle"], c.RuntimeParams["TimeZone"] = "German", "Europe/Amsterdam"
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			config := testdb.PgBouncer(t)
+			set(config.ConnConfig)
+			viewtest.Run(t, func(t *testing.T) func() storage.Store {
+				_, schema := testdb.Postgres(t)
+				pool, err := pgxpool.NewWithConfig(t.Context(), config)
+				if err != nil {
+					t.Fatal(err)
+				}
+				t.Cleanup(pool.Close)
+				return func() storage.Store { return postgres.New(pool, schema+".users") }
+			})
+		})
+	}
+}
+
+func TestMapsCanBeQueried(t *testing.T) {
+	pool, schema := testdb.Postgres(t)
+	testdb.StoreOrders(t, postgres.New(pool, schema+".orders"))
+	for query, want := range map[string]string{
+		`SELECT string_agg(id, ' ') FROM %s WHERE data @> '{"items:entries": {"data": [{"key": "mug"}]}}'`:                       "o1",
+		`SELECT sum((item #>> '{data,quantity}')::int)::text FROM %s, jsonb_array_elements(data #> '{items:entries,data}') item`: "9",
+	} {
+		var got string
+		if err := pool.QueryRow(t.Context(), fmt.Sprintf(query, schema+".orders")).Scan(&got); err != nil || got != want {
+			t.Errorf("%s: got %q, %v", query, got, err)
+		}
+	}
 }
 
 func user(id, email string) storage.Record {

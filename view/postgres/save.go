@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/ratchet/ratchet/view/storage"
 )
@@ -54,14 +55,14 @@ func blamesRow(code string) bool {
 func (s *Store) upsert(ctx context.Context, records []storage.Record) ([]storage.Result, error) {
 	var (
 		n                 = len(records)
-		ids, versions     = make([]string, n), make([]uint64, n)
+		ids, versions     = make([]string, n), make([]int64, n)
 		created, updated  = make([]time.Time, n), make([]time.Time, n)
-		data, exact, meta = make([][]byte, n), make([][]byte, n), make([][]byte, n)
+		data, exact, meta = make([]pgtype.Text, n), make([]pgtype.Text, n), make([]pgtype.Text, n)
 		results           = make([]storage.Result, n)
 		position          = make(map[string]int, n)
 	)
 	for i, r := range records {
-		ids[i], versions[i], created[i], updated[i], meta[i] = encodeID(r.ID), r.Version+1, r.CreatedAt, r.UpdatedAt, r.Meta
+		ids[i], versions[i], created[i], updated[i], meta[i] = encodeID(r.ID), int64(r.Version+1), r.CreatedAt, r.UpdatedAt, text(r.Meta)
 		data[i], exact[i] = encodeData(r.Data)
 		results[i].Err, position[ids[i]] = storage.ErrConflict, i
 	}
@@ -72,7 +73,7 @@ func (s *Store) upsert(ctx context.Context, records []storage.Record) ([]storage
 	}
 	for _, id := range written {
 		i := position[id]
-		results[i] = storage.Result{Version: versions[i]}
+		results[i] = storage.Result{Version: records[i].Version + 1}
 	}
 	return results, nil
 }

@@ -29,6 +29,15 @@ func Postgres(t *testing.T) (pool *pgxpool.Pool, schema string) {
 	return pool, schema
 }
 
+// PgBouncer returns the configuration of a pool on TEST_PGBOUNCER_URL, which leads to the database of
+// TEST_POSTGRES_URL through PgBouncer in transaction mode.
+func PgBouncer(t *testing.T) *pgxpool.Config {
+	t.Helper()
+	config, err := pgxpool.ParseConfig(address(t, "TEST_PGBOUNCER_URL", "postgres://postgres@127.0.0.1:6432/postgres"))
+	must(t, err)
+	return config
+}
+
 // Mongo returns a new database on TEST_MONGO_URL, which is dropped when the test ends.
 func Mongo(t *testing.T) *mongo.Database {
 	t.Helper()
