@@ -3,14 +3,9 @@ package ops
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/internal/entity"
 	"github.com/ratchet/ratchet/internal/retry"
 )
@@ -37,10 +32,13 @@ func suspectOf(in entity.Inspection) suspect {
 	return suspect{in.Key, in.Revision, in.Stored.Updated, time.Now()}
 }
 
-// firstLook notes the suspects among keys, which are from the source or else from a store.
-func (v *verification) firstLook(ctx context.Context, keys []string, fromSource bool) error {
+// firstLook notes the suspects among keys.
+func (v *verification) firstLook(ctx context.Context, keys []string) error {
 	err := v.compare(ctx, keys, func(in entity.Inspection) bool {
-		return (fromSource || in.Revision == 0) && v.comparable(in)
+		if v.listing != nil && in.Revision != 0 {
+			return v.comparable(in, new(Report)) // it was counted among the source's keys
+		}
+		return v.comparable(in, &v.report)
 	}, func(in entity.Inspection, _ []Drift) error {
 		v.suspects = append(v.suspects, suspectOf(in))
 		return nil
@@ -83,14 +81,17 @@ func (v *verification) judge(ctx context.Context, keys []string, first map[strin
 			v.report.InFlight++
 			return false
 		}
-		return v.comparable(in)
+		return v.comparable(in, &v.report)
 	}, func(in entity.Inspection, drifts []Drift) error {
-		if slices.ContainsFunc(drifts, func(d Drift) bool { return d.Removes }) && v.Repair {
+		mendable := slices.DeleteFunc(slices.Clone(drifts), func(d Drift) bool { return d.Manual })
+		switch {
+		case !v.Repair || len(mendable) == 0:
+		case slices.ContainsFunc(mendable, func(d Drift) bool { return d.Removes }):
 			v.removals = append(v.removals, suspectOf(in))
-		} else if v.Repair {
+		default:
 			harmless = append(harmless, suspectOf(in))
 		}
-		return v.record(drifts)
+		return v.record(drifts...)
 	})
 	if err != nil {
 		return err
@@ -98,10 +99,14 @@ func (v *verification) judge(ctx context.Context, keys []string, first map[strin
 	return v.repair(ctx, harmless)
 }
 
-func (v *verification) record(drifts []Drift) error {
-	counts := map[DriftKind]*uint64{Missing: &v.report.Missing, Stale: &v.report.Stale, Stray: &v.report.Stray}
+func (v *verification) record(drifts ...Drift) error {
+	counts := map[DriftKind]*uint64{Missing: &v.report.Missing, Stale: &v.report.Stale, Stray: &v.report.Stray, Duplicate: &v.report.Duplicate}
 	for _, drift := range drifts {
-		if *counts[drift.Kind]++; v.Found == nil {
+		*counts[drift.Kind]++
+		if drift.Manual {
+			v.report.Manual++
+		}
+		if v.Found == nil {
 			continue
 		}
 		if err := v.Found(drift); err != nil {
@@ -112,15 +117,15 @@ func (v *verification) record(drifts []Drift) error {
 }
 
 // comparable reports whether it is known what the stores should hold, and counts the record if not.
-func (v *verification) comparable(in entity.Inspection) bool {
+func (v *verification) comparable(in entity.Inspection, report *Report) bool {
 	switch {
 	case v.horizon.inFlight(in), in.Should == entity.ShouldBeUnknown && in.Err == nil:
-		v.report.InFlight++
+		report.InFlight++
 	case in.Err != nil:
-		v.report.Failed++
-		v.report.Problem = cmp.Or(v.report.Problem, in.Key+": "+in.Err.Error())
+		report.Failed++
+		report.Problem = cmp.Or(report.Problem, in.Key+": "+in.Err.Error())
 	case in.Should == entity.ShouldKeep && in.Revision != 0:
-		v.report.Malformed++
+		report.Malformed++
 	default:
 		return true
 	}
@@ -157,71 +162,4 @@ func (v *verification) compare(ctx context.Context, keys []string, wanted func(e
 		return err
 	}
 	return flush()
-}
-
-// drifts returns those of each record in the page.
-func (v *verification) drifts(ctx context.Context, page []entity.Inspection) ([][]Drift, error) {
-	objects := make([]Object, len(page))
-	for i, in := range page {
-		objects[i] = Object{in.Kind, in.ID}
-	}
-	held := make([][][]Fact, len(v.Stores))
-	group, ctx := errgroup.WithContext(ctx)
-	for s, store := range v.Stores {
-		group.Go(func() (err error) {
-			if held[s], err = store.Read(ctx, objects); err == nil && len(held[s]) != len(objects) {
-				err = fmt.Errorf("the store of %s read %d of %d objects", store.Sink(), len(held[s]), len(objects))
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	drifts := make([][]Drift, len(page))
-	for i, in := range page {
-		for s, store := range v.Stores {
-			want, err := expected(store, in)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", in.Key, err)
-			}
-			if drift, ok := driftOf(in, want, held[s][i]); ok {
-				drift.Sink, drift.Object, drift.Key = store.Sink(), objects[i], in.Key
-				drifts[i] = append(drifts[i], drift)
-			}
-		}
-	}
-	return drifts, nil
-}
-
-func expected(store Store, in entity.Inspection) ([]Fact, error) {
-	var messages []ratchet.Message
-	for _, m := range in.Messages {
-		if m.Sink == store.Sink() {
-			messages = append(messages, ratchet.Message(m.Message))
-		}
-	}
-	if len(messages) == 0 {
-		return nil, nil
-	}
-	return store.Expect(messages)
-}
-
-func driftOf(in entity.Inspection, want, held []Fact) (Drift, bool) {
-	fields, surplus := compare(want, held)
-	switch {
-	case len(fields) == 0:
-		return Drift{}, false
-	case len(held) == 0:
-		return Drift{Kind: Missing}, true
-	case in.Should == entity.ShouldBeLive:
-		return Drift{Kind: Stale, Fields: fields, Removes: surplus}, true
-	}
-	reason := "it is deleted in the source"
-	if in.Revision == 0 {
-		reason = "the source has no such key"
-	} else if in.Waits != "" {
-		reason = "it waits for " + strings.TrimPrefix(in.Waits, needs)
-	}
-	return Drift{Kind: Stray, Reason: reason, Removes: true}, true
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ratchet/ratchet/internal/entity"
@@ -26,7 +27,9 @@ func (v *verification) repair(ctx context.Context, harmless []suspect) error {
 }
 
 func (v *verification) repairRemovals(ctx context.Context) error {
-	removals := v.removals
+	// Each store finds a stray record on its own.
+	slices.SortFunc(v.removals, func(a, b suspect) int { return strings.Compare(a.key, b.key) })
+	removals := slices.CompactFunc(v.removals, func(a, b suspect) bool { return a.key == b.key })
 	v.removals = nil
 	if len(removals) > 0 && (v.Confirm == nil || !v.Confirm(uint64(len(removals)))) {
 		v.report.Declined += uint64(len(removals))

@@ -19,11 +19,19 @@ type Store interface {
 	// one live record. It is not called for a record that sends the sink nothing.
 	Expect(messages []ratchet.Message) ([]Fact, error)
 	// Read returns what the store holds now for each object, in order: no facts
-	// for one that is absent or deleted.
+	// for one that is absent or deleted. It is asked only about objects that List
+	// named, or whose Build or Remove sends the sink something.
 	Read(ctx context.Context, objects []Object) ([][]Fact, error)
 	// List calls page with every object of the given types that the store holds,
 	// in any order, and stops at page's first error. Repeats are harmless.
 	List(ctx context.Context, types []string, page func([]Object) error) error
+}
+
+// A DuplicateFinder is a [Store] that can hold an object a second time, in a place that its sink never writes.
+type DuplicateFinder interface {
+	// Duplicates calls found with each such entry of the given types, and the name that the store knows it by.
+	// It stops at found's first error.
+	Duplicates(ctx context.Context, types []string, found func(object Object, name string) error) error
 }
 
 // AddStore has [API.Verify] read one of e's sinks through store. A sink's constructor calls it, as those

@@ -2,15 +2,9 @@ package ops
 
 import (
 	"context"
-	"hash/maphash"
-	"slices"
 
 	"github.com/ratchet/ratchet/internal/entity"
 )
-
-// maxRemembered bounds each of a verification's two sets of keys. Past it, the
-// search for strays is slower and may report one twice.
-const maxRemembered = 1 << 21
 
 // VerifyOptions say what to compare, and what to do about drift.
 type VerifyOptions struct {
@@ -34,9 +28,10 @@ type DriftKind string
 
 // The kinds of drift.
 const (
-	Missing DriftKind = "missing" // it should be there
-	Stale   DriftKind = "stale"   // it is there with other contents
-	Stray   DriftKind = "stray"   // it should be gone
+	Missing   DriftKind = "missing"   // it should be there
+	Stale     DriftKind = "stale"     // it is there with other contents
+	Stray     DriftKind = "stray"     // it should be gone
+	Duplicate DriftKind = "duplicate" // it is there a second time, under another name
 )
 
 // A Drift is one object that one store has wrong.
@@ -45,11 +40,13 @@ type Drift struct {
 	Sink   string    `json:"sink"`
 	Object Object    `json:"object"`
 	Key    string    `json:"key"`
-	// Fields names what differs in a stale object, and Reason says why a stray one should be gone.
+	// Fields names what differs in a stale object, and Reason says why a stray one should be gone, or names a duplicate.
 	Fields []string `json:"fields,omitempty"`
 	Reason string   `json:"reason,omitempty"`
 	// Removes says that its repair takes something away.
 	Removes bool `json:"removes,omitempty"`
+	// Manual says that the program has no way to take it away, so a person must.
+	Manual bool `json:"manual,omitempty"`
 }
 
 // A Report sums a verification up.
@@ -62,17 +59,20 @@ type Report struct {
 	Malformed uint64 `json:"malformed"`
 	Failed    uint64 `json:"failed"`
 	Problem   string `json:"problem,omitempty"`
-	// These count drifts, of which a record has at most one for each store.
-	Missing uint64 `json:"missing"`
-	Stale   uint64 `json:"stale"`
-	Stray   uint64 `json:"stray"`
+	// These count drifts, of which a record has at most one for each store, and any number of duplicates.
+	Missing   uint64 `json:"missing"`
+	Stale     uint64 `json:"stale"`
+	Stray     uint64 `json:"stray"`
+	Duplicate uint64 `json:"duplicate"`
+	// Manual counts those of the drifts that no repair can mend.
+	Manual uint64 `json:"manual"`
 	// These count records: those queued for repair, and those whose repair was not confirmed.
 	Queued   uint64 `json:"queued"`
 	Declined uint64 `json:"declined"`
 }
 
 // Drifts returns the number of drifts of all kinds.
-func (r Report) Drifts() uint64 { return r.Missing + r.Stale + r.Stray }
+func (r Report) Drifts() uint64 { return r.Missing + r.Stale + r.Stray + r.Duplicate }
 
 // verification is one run of Verify.
 type verification struct {
@@ -81,6 +81,9 @@ type verification struct {
 	syncer  *entity.Syncer
 	horizon horizon
 	report  Report
+	// listing is the store whose objects are being gone through, and nil while the source's keys are.
+	listing Store
+	covered coverage
 	// suspects differed at a first look, and are in the order of that look.
 	suspects []suspect
 	// removals wait for Confirm, and latest are the last records queued for repair.
@@ -102,7 +105,7 @@ func (a *API) Verify(ctx context.Context, options VerifyOptions) (Report, error)
 	if options.Stores, err = a.storesFor(options.Stores); err != nil {
 		return Report{}, err
 	}
-	v := &verification{VerifyOptions: options, api: a, syncer: syncer}
+	v := &verification{VerifyOptions: options, api: a, syncer: syncer, covered: newCoverage()}
 	err = v.run(ctx)
 	return v.report, err
 }
@@ -111,61 +114,25 @@ func (v *verification) run(ctx context.Context) (err error) {
 	if v.horizon, err = v.api.horizon(ctx, v.syncer); err != nil {
 		return err
 	}
-	seed := maphash.MakeSeed()
-	var inSource []uint64
 	if err := scan(ctx, v.syncer, v.Types, "Comparing", v.Progress, func(keys []string) error {
-		for _, key := range keys[:min(len(keys), maxRemembered-len(inSource))] {
-			inSource = append(inSource, maphash.String(seed, key))
-		}
 		v.report.Checked += uint64(len(keys))
-		return v.firstLook(ctx, keys, true)
+		return v.firstLook(ctx, keys)
 	}); err != nil {
 		return err
 	}
-	slices.Sort(inSource)
-
-	others := map[uint64]struct{}{}
-	isNew := func(key string) bool {
-		hash := maphash.String(seed, key)
-		_, scanned := slices.BinarySearch(inSource, hash)
-		if _, seen := others[hash]; scanned || seen {
-			return false
-		}
-		if len(others) < maxRemembered/2 {
-			others[hash] = struct{}{}
-		}
-		return true
-	}
-	for _, store := range v.Stores {
-		if err := v.findStrays(ctx, store, isNew); err != nil {
-			return err
-		}
-	}
 	if err := v.secondLook(ctx, 0); err != nil {
 		return err
+	}
+	for _, store := range v.Stores {
+		if err := v.findStrays(ctx, store); err != nil {
+			return err
+		}
+		if err := v.findDuplicates(ctx, store); err != nil {
+			return err
+		}
 	}
 	if err := v.repairRemovals(ctx); err != nil {
 		return err
 	}
 	return v.awaitRepairs(ctx)
-}
-
-func (v *verification) findStrays(ctx context.Context, store Store, isNew func(key string) bool) error {
-	now := Progress{Phase: "Listing " + store.Sink()}
-	return store.List(ctx, kindNames(v.syncer, v.Types), func(objects []Object) error {
-		var keys []string
-		for _, object := range objects {
-			if kind := v.syncer.Kind(object.Type); kind != nil && isNew(kind.Prefix+object.ID) {
-				keys = append(keys, kind.Prefix+object.ID)
-			}
-		}
-		now.Done += uint64(len(objects))
-		now.report(v.Progress)
-		for page := range slices.Chunk(distinct(keys), pageSize) {
-			if err := v.firstLook(ctx, page, false); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }

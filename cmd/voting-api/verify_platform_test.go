@@ -29,12 +29,15 @@ type tuple struct {
 
 const (
 	indexMapping = `{"settings":{"number_of_replicas":0},"mappings":{"dynamic":false,"properties":{
-		"object_type":{"type":"keyword"},"object_id":{"type":"keyword"},"deleted_at":{"type":"date"},"data":{"type":"flat_object"}}}}`
+		"object_type":{"type":"keyword"},"object_id":{"type":"keyword"},"object_ref":{"type":"keyword"},
+		"deleted_at":{"type":"date"},"data":{"type":"flat_object"}}}}`
 	accessModel = `{"schema_version":"1.1","type_definitions":[{"type":"user"},{"type":"committee"},
 		{"type":"project","relations":{"writer":{"this":{}}},"metadata":{"relations":{"writer":$user}}},
-		{"type":"vote","relations":{"project":{"this":{}},"committee":{"this":{}},"participant":{"this":{}}},"metadata":{"relations":{
+		{"type":"vote","relations":{"project":{"this":{}},"committee":{"this":{}},"participant":{"this":{}},
+			"vote_for_participant_result_access":{"this":{}}},"metadata":{"relations":{
 			"project":{"directly_related_user_types":[{"type":"project"}]},
-			"committee":{"directly_related_user_types":[{"type":"committee"}]},"participant":$user}}},
+			"committee":{"directly_related_user_types":[{"type":"committee"}]},"participant":$user,
+			"vote_for_participant_result_access":{"directly_related_user_types":[{"type":"vote"}]}}}},
 		{"type":"vote_response","relations":{"vote":{"this":{}},"owner":{"this":{}}},"metadata":{"relations":{
 			"vote":{"directly_related_user_types":[{"type":"vote"}]},"owner":$user}}}]}`
 )
@@ -107,18 +110,25 @@ func (s *realStores) tuples(object string) (tuples []tuple) {
 func (s *realStores) follow(platform *lfxtest.Platform) {
 	platform.Indexer.Watch(func(object string, message lfxtest.Document, live bool) {
 		kind, id, _ := strings.Cut(object, ":")
-		document := map[string]any{"object_type": kind, "object_id": id, "deleted_at": time.Now()}
+		document := map[string]any{"object_type": kind, "object_id": id, "object_ref": object, "latest": true, "deleted_at": time.Now()}
 		if live {
 			var data any // through float64, like the indexer's
 			_ = json.Unmarshal(message.Data, &data)
-			document = map[string]any{"object_type": kind, "data": data, "updated_at": time.Now(), "latest": true}
+			document = map[string]any{"object_type": kind, "object_ref": object, "data": data, "updated_at": time.Now(), "latest": true}
 			_ = json.Unmarshal(bytes.ReplaceAll(message.Config, []byte(`\\{{`), []byte("{{")), &document)
 			delete(document, "public") // left out when false
+			for _, check := range []string{"access_check", "history_check"} {
+				document[check+"_query"] = fmt.Sprint(document[check+"_object"], "#", document[check+"_relation"])
+			}
 		}
 		s.document("PUT", "/_doc/"+object, document)
 	})
 	platform.Access.Watch(func(object string, grant lfxtest.Grant, live bool) {
-		s.change("deletes", slices.DeleteFunc(s.tuples(object), func(t tuple) bool { return live && t.Relation == "participant" })...)
+		var data struct {
+			Excluded []string `json:"exclude_relations"`
+		}
+		_ = json.Unmarshal(grant.Data, &data)
+		s.change("deletes", slices.DeleteFunc(s.tuples(object), func(t tuple) bool { return live && slices.Contains(data.Excluded, t.Relation) })...)
 		for _, granted := range grant.Tuples {
 			s.change("writes", tuple{object, granted.Relation, granted.User})
 		}

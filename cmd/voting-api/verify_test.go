@@ -40,7 +40,7 @@ func TestVerifyAgainstRealStores(t *testing.T) {
 	}
 	put("itx-poll.odd", `{"poll_id":"odd","project_id":%q,"name":"{{ x }} <é> \u2028","description":%q,"num_winners":9007199254740993}`,
 		sampleProject, strings.Repeat("é", 20000))
-	for _, id := range []string{"lost", "aged", "shared", "deleted"} {
+	for _, id := range []string{"lost", "aged", "shared", "deleted", "hidden", "retyped", "exposed"} {
 		put("itx-poll-vote."+id, `{"vote_id":%q,"poll_id":"odd","username":"auth0|%[1]s","vote_status":"responded"}`, id)
 	}
 
@@ -51,7 +51,7 @@ func TestVerifyAgainstRealStores(t *testing.T) {
 	must(t, platform.Source.Delete(t.Context(), "itx-poll-vote.deleted"))
 
 	// What other services own, in more than one page of each store.
-	others := []tuple{{"vote:odd", "participant", "user:p"}, {"vote:not-ours", "participant", "user:p"}}
+	others := []tuple{{"vote:odd", "participant", "user:p"}, {"vote:odd", "vote_for_participant_result_access", "vote:odd"}, {"vote:not-ours", "participant", "user:p"}}
 	for i := range 150 {
 		others = append(others, tuple{fmt.Sprint("project:", i), "writer", "user:w"})
 	}
@@ -90,10 +90,22 @@ func TestVerifyAgainstRealStores(t *testing.T) {
 	stores.document("PUT", "/_doc/vote_result:stray", json.RawMessage(`{"object_type":"vote_result","object_id":"stray","data":{"poll_id":"stray"}}`))
 	stores.change("writes", tuple{"vote_response:stray", "owner", "user:x"}, tuple{"vote_response:stray", "vote", "vote:odd"},
 		tuple{"vote_response:shared", "owner", "user:x"}, tuple{"vote_response:deleted", "owner", "user:x"})
+	for object, fields := range map[string]string{
+		"vote_response:hidden":  `"latest":false,"tags":7`,
+		"vote_response:retyped": `"object_type":"meeting","object_ref":"meeting:retyped"`,
+		"vote:odd":              `"access_check_query":"project:x#viewer","history_check_query":"project:x#viewer"`,
+		"vote_response:exposed": `"deleted_at":"2026-01-01T00:00:00Z"`,
+	} {
+		stores.document("POST", "/_update/"+object, json.RawMessage(`{"doc":{`+fields+`}}`))
+	}
 	drift := []string{
+		"vote:odd indexer stale [access_check_query history_check_query]",
 		"vote_response:aged indexer stale [data.vote_status]",
 		"vote_response:deleted access stray []",
+		"vote_response:exposed indexer stale [deleted_at]",
+		"vote_response:hidden indexer stale [latest tags]",
 		"vote_response:lost indexer missing []",
+		"vote_response:retyped indexer stale [object_ref object_type]",
 		"vote_response:shared access stale [owner]",
 		"vote_response:stray access stray []",
 		"vote_result:stray indexer stray []",
@@ -101,8 +113,24 @@ func TestVerifyAgainstRealStores(t *testing.T) {
 	finds(drift)
 	finds(drift, "--repair", "--yes")
 	finds(nil)
-	if !slices.Contains(stores.tuples("vote:odd"), others[0]) {
-		t.Error("a participant tuple is gone")
+	if held := stores.tuples("vote:odd"); !slices.Contains(held, others[0]) || !slices.Contains(held, others[1]) {
+		t.Errorf("another service's tuple is gone from %v", held)
+	}
+
+	// What the indexer cannot be told to remove. It would take "aged#x" for "aged".
+	ballot := json.RawMessage(`{"object_type":"vote_response","object_id":"aged","latest":true,"data":{"poll_answers":["secret"]}}`)
+	unreachable := []string{"/_doc/legacy-1", "/_doc/vote_response:aged%23x"}
+	for _, path := range unreachable {
+		stores.document("PUT", path+"?refresh=true", ballot)
+	}
+	applied := platform.Indexer.Requests()
+	stdout, stderr, status := command(t, environ, "verify", "--repair", "--yes")
+	if status != 1 || strings.Count(stdout, "remove it by hand") != 2 || !strings.Contains(stdout, `vote_response:aged  it is stored as "legacy-1"`) ||
+		strings.Contains(stdout, "Queued") || strings.Contains(stdout, "secret") || platform.Indexer.Requests() != applied {
+		t.Errorf("status %d, and %d messages to the indexer: %s%s", status, platform.Indexer.Requests()-applied, stdout, stderr)
+	}
+	for _, path := range unreachable {
+		stores.document("DELETE", path, nil)
 	}
 
 	// More strays than one page of a search holds.

@@ -4,182 +4,129 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
+
+	opensearchgo "github.com/opensearch-project/opensearch-go/v4"
+	"github.com/opensearch-project/opensearch-go/v4/opensearchapi"
 
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/ops"
+	"github.com/ratchet/ratchet/sink/opensearch"
 )
+
+var searchSettings = settings{"OpenSearch", "OPENSEARCH_URL and OPENSEARCH_INDEX"}
 
 // OpenSearch is the index that the indexer writes.
 type OpenSearch struct {
-	endpoint
-	sink, index string
+	sink   string
+	reader *opensearch.Reader
 }
 
 // NewOpenSearch returns a reader for what the named sink has sent to the index,
 // which defaults to "resources". The address may hold a user and a password.
 func NewOpenSearch(sink, address, index string) (*OpenSearch, error) {
-	api, err := newEndpoint("OpenSearch", "OPENSEARCH_URL", address)
-	if err != nil {
+	if err := checkAddress("OpenSearch", "OPENSEARCH_URL", address); err != nil {
 		return nil, err
 	}
-	api.setting += " and OPENSEARCH_INDEX"
-	return &OpenSearch{api, sink, url.PathEscape(cmp.Or(index, "resources"))}, nil
+	client, err := opensearchapi.NewClient(opensearchapi.Config{
+		Client: opensearchgo.Config{Addresses: []string{address}, Transport: newTransport()},
+	})
+	if err != nil {
+		return nil, searchSettings.explain(err)
+	}
+	return &OpenSearch{sink, opensearch.NewReader(client, cmp.Or(index, "resources"))}, nil
 }
 
 // Sink implements [ops.Store].
 func (s *OpenSearch) Sink() string { return s.sink }
 
-// indexing is what the indexer copies from a message's indexing_config to the
-// top level of the document.
-type indexing struct {
-	ObjectID             string   `json:"object_id"`
-	Public               bool     `json:"public"`
-	AccessCheckObject    string   `json:"access_check_object"`
-	AccessCheckRelation  string   `json:"access_check_relation"`
-	HistoryCheckObject   string   `json:"history_check_object"`
-	HistoryCheckRelation string   `json:"history_check_relation"`
-	SortName             string   `json:"sort_name"`
-	Fulltext             string   `json:"fulltext"`
-	NameAndAliases       []string `json:"name_and_aliases"`
-	ParentRefs           []string `json:"parent_refs"`
-	Tags                 []string `json:"tags"`
-}
-
-func (c indexing) facts() []ops.Fact {
-	var facts []ops.Fact
-	add := func(name string, values ...string) {
-		for _, value := range slices.Compact(slices.Sorted(slices.Values(values))) {
-			if value != "" {
-				facts = append(facts, ops.Fact{Name: name, Value: value})
-			}
-		}
-	}
-	add("object_id", c.ObjectID)
-	add("public", strconv.FormatBool(c.Public))
-	add("access_check_object", c.AccessCheckObject)
-	add("access_check_relation", c.AccessCheckRelation)
-	add("history_check_object", c.HistoryCheckObject)
-	add("history_check_relation", c.HistoryCheckRelation)
-	add("sort_name", c.SortName)
-	add("fulltext", c.Fulltext)
-	add("name_and_aliases", c.NameAndAliases...)
-	add("parent_refs", c.ParentRefs...)
-	add("tags", c.Tags...)
-	return facts
-}
-
-// dataFacts has a fact for each field of a document's data. It decodes and
-// encodes as the indexer does, so key order and number format do not count.
-func dataFacts(data json.RawMessage) []ops.Fact {
-	var fields map[string]any
-	if json.Unmarshal(data, &fields) != nil {
-		return []ops.Fact{{Name: "data", Value: string(data)}}
-	}
-	facts := make([]ops.Fact, 0, len(fields))
-	for name, value := range fields {
-		encoded, _ := json.Marshal(value) // it was just decoded
-		facts = append(facts, ops.Fact{Name: "data." + name, Value: string(encoded)})
-	}
-	return facts
-}
-
 // Expect implements [ops.Store]. The last message replaces the whole document.
 func (s *OpenSearch) Expect(messages []ratchet.Message) ([]ops.Fact, error) {
+	last := messages[len(messages)-1]
 	var message struct {
 		Data   json.RawMessage `json:"data"`
-		Config indexing        `json:"indexing_config"`
+		Config document        `json:"indexing_config"`
 	}
-	if err := json.Unmarshal(messages[len(messages)-1].Data, &message); err != nil {
+	if err := json.Unmarshal(last.Data, &message); err != nil {
 		return nil, fmt.Errorf("not a message for the indexer: %w", err)
 	}
-	facts := message.Config.facts()
+	facts := message.Config.configFacts()
 	for i := range facts {
 		facts[i].Value = strings.ReplaceAll(facts[i].Value, `\{{`, "{{")
 	}
-	return append(facts, dataFacts(message.Data)...), nil
+	objectType := strings.TrimPrefix(last.Subject, "lfx.index.")
+	return slices.Concat(facts, addedFacts(objectType, message.Config), dataFacts(message.Data)), nil
 }
 
-// Read implements [ops.Store]. It gets documents by ID, which does not wait for
-// the index to refresh.
+// Read implements [ops.Store]. It does not wait for the index to refresh.
 func (s *OpenSearch) Read(ctx context.Context, objects []ops.Object) ([][]ops.Fact, error) {
 	ids := make([]string, len(objects))
 	for i, object := range objects {
 		ids[i] = object.String()
 	}
-	var reply struct {
-		Docs []struct {
-			Found  bool
-			Error  *struct{ Reason string }
-			Source struct {
-				indexing
-				Data      json.RawMessage `json:"data"`
-				DeletedAt string          `json:"deleted_at"`
-			} `json:"_source"`
-		}
-	}
-	if err := s.ask(ctx, map[string][]string{"ids": ids}, &reply, s.index, "_mget"); err != nil {
-		return nil, err
-	}
-	if len(reply.Docs) != len(ids) {
-		return nil, fmt.Errorf("%s answered for %d of %d documents (check %s)", s.name, len(reply.Docs), len(ids), s.setting)
+	sources, err := s.reader.Get(ctx, ids)
+	if err != nil {
+		return nil, searchSettings.explain(err)
 	}
 	held := make([][]ops.Fact, len(ids))
-	for i, doc := range reply.Docs {
-		if doc.Error != nil {
-			return nil, fmt.Errorf("cannot read %s (check %s): %s", s.name, s.setting, doc.Error.Reason)
-		}
-		if doc.Found && doc.Source.DeletedAt == "" {
-			held[i] = append(doc.Source.facts(), dataFacts(doc.Source.Data)...)
+	for i, source := range sources {
+		var d document
+		if json.Unmarshal(source, &d) == nil && !d.isStub() {
+			held[i] = slices.Concat(d.configFacts(), d.facts(added), dataFacts(d["data"]))
 		}
 	}
 	return held, nil
 }
 
-// List implements [ops.Store]. It leaves out the stubs of deleted documents.
+// List implements [ops.Store]. It goes by a document's _id, which is what a removal reaches.
 func (s *OpenSearch) List(ctx context.Context, types []string, page func([]ops.Object) error) error {
-	names, err := json.Marshal(types)
-	if err != nil {
-		return err
+	return s.scan(ctx, types, nil, func(hits []opensearch.Hit) error {
+		var objects []ops.Object
+		for _, hit := range hits {
+			if object, ok := objectNamed(hit.ID, types); ok {
+				objects = append(objects, object)
+			}
+		}
+		return page(objects)
+	})
+}
+
+// Duplicates implements [ops.DuplicateFinder], for the documents that say that they are one of
+// our objects, and have an _id that is none of ours. Search returns them, and the indexer never touches them.
+func (s *OpenSearch) Duplicates(ctx context.Context, types []string, found func(ops.Object, string) error) error {
+	return s.scan(ctx, types, []string{"object_type", "object_id", "object_ref"}, func(hits []opensearch.Hit) error {
+		for _, hit := range hits {
+			if _, listed := objectNamed(hit.ID, types); listed {
+				continue
+			}
+			var d document
+			_ = json.Unmarshal(hit.Source, &d) // without a source, the _id is all that there is to report
+			object, ok := objectNamed(d.text("object_ref"), types)
+			if !ok {
+				object = ops.Object{Type: d.text("object_type"), ID: d.text("object_id")}
+			}
+			if err := found(object, hit.ID); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func objectNamed(ref string, types []string) (ops.Object, bool) {
+	objectType, id, ok := strings.Cut(ref, ":")
+	return ops.Object{Type: objectType, ID: id}, ok && slices.Contains(types, objectType)
+}
+
+// scan finds the documents whose object_type or object_ref is of the types, but for the stubs of deleted ones.
+func (s *OpenSearch) scan(ctx context.Context, types, fields []string, page func([]opensearch.Hit) error) error {
+	var matches []string
+	for _, name := range types { // an entity's name needs no escaping
+		matches = append(matches, `{"term":{"object_type":"`+name+`"}}`, `{"prefix":{"object_ref":"`+name+`:"}}`)
 	}
-	search := struct {
-		Size   int             `json:"size"`
-		Source bool            `json:"_source"`
-		Total  bool            `json:"track_total_hits"`
-		Query  json.RawMessage `json:"query"`
-		Sort   []string        `json:"sort"`
-		After  []string        `json:"search_after,omitempty"`
-	}{
-		Size: 1000, Sort: []string{"object_type", "object_id"},
-		Query: fmt.Appendf(nil, `{"bool":{"filter":[{"terms":{"object_type":%s}},{"exists":{"field":"object_id"}}],
-			"must_not":{"exists":{"field":"deleted_at"}}}}`, names),
-	}
-	for {
-		var reply struct {
-			TimedOut bool                 `json:"timed_out"`
-			Shards   struct{ Failed int } `json:"_shards"`
-			Hits     struct{ Hits []struct{ Sort [2]string } }
-		}
-		if err := s.ask(ctx, search, &reply, s.index, "_search"); err != nil {
-			return err
-		}
-		if reply.TimedOut || reply.Shards.Failed > 0 {
-			return errors.New("OpenSearch gave a partial answer: try again when its cluster is healthy")
-		}
-		if len(reply.Hits.Hits) == 0 {
-			return nil
-		}
-		objects := make([]ops.Object, len(reply.Hits.Hits))
-		for i, hit := range reply.Hits.Hits {
-			objects[i], search.After = ops.Object{Type: hit.Sort[0], ID: hit.Sort[1]}, hit.Sort[:]
-		}
-		if err := page(objects); err != nil {
-			return err
-		}
-	}
+	query := fmt.Appendf(nil, `{"bool":{"should":[%s],"minimum_should_match":1,
+		"must_not":{"bool":{"filter":{"exists":{"field":"deleted_at"}},"must_not":{"exists":{"field":"data"}}}}}}`, strings.Join(matches, ","))
+	return visit(searchSettings, page, func(page func([]opensearch.Hit) error) error { return s.reader.Scan(ctx, query, fields, page) })
 }

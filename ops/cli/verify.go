@@ -57,12 +57,14 @@ func (c *verifyCommand) verify(ctx context.Context, s *session) (err error) {
 
 func (c *verifyCommand) verdict(ctx context.Context, s *session, report ops.Report) error {
 	switch {
-	case report.Drifts() > 0 && !c.Repair:
+	case report.Drifts() > report.Manual && !c.Repair:
 		return failure{errors.New("there is drift: mend it with " + text.Command([]string{"verify", "--repair"})), exitDrift}
 	case report.Declined > 0:
 		return failure{fmt.Errorf("nothing was removed from %s: answer y, or give --yes", text.Plural(report.Declined, "record")), exitDrift}
 	case report.Queued > 0 && s.warnIfStopped(ctx):
 		return failure{errors.New("the drift stays until then"), exitDrift}
+	case report.Manual > 0:
+		return failure{fmt.Errorf("no repair can remove %s: delete what is marked \"by hand\" in the store itself", text.Plural(report.Manual, "object")), exitDrift}
 	case report.Failed > 0:
 		return fmt.Errorf("%s could not be built, so run this again once that is cured: %s", text.Plural(report.Failed, "record"), report.Problem)
 	}
@@ -76,7 +78,10 @@ func (p *printer) drift(d ops.Drift) {
 		detail = "differs in " + strings.Join(d.Fields, ", ")
 	case ops.Stray:
 		kind = "should be gone"
-	case ops.Missing:
+	case ops.Missing, ops.Duplicate:
+	}
+	if d.Manual {
+		detail += "; remove it by hand"
 	}
 	p.line("%s", strings.TrimSpace(fmt.Sprintf("%-14s  %-8s  %s  %s", kind, d.Sink, d.Object, detail)))
 }
@@ -86,6 +91,9 @@ func (p *printer) summary(r ops.Report) {
 		p.line("No drift in %s.", checked)
 	} else {
 		p.line("In %s: %s missing, %s stale, %s should be gone.", checked, text.Count(r.Missing), text.Count(r.Stale), text.Count(r.Stray))
+	}
+	if r.Duplicate > 0 {
+		p.line("Stored a second time: %s.", text.Plural(r.Duplicate, "object"))
 	}
 	if r.InFlight+r.Malformed+r.Failed > 0 {
 		p.line("Not compared: %s in flight, %s with no good revision, %s that failed to build.",
