@@ -24,7 +24,7 @@ func (b *batch) replay(ctx context.Context, t *task) error {
 		a := b.receive("", nil, body)
 		if a.unreadable != nil {
 			b.reportDead(ctx, *a.unreadable)
-			return nil
+			return b.restate(ctx, ref, a.unreadable.Cause)
 		}
 		if err := b.accept(ctx, []*arrival{a}); err != nil {
 			return err
@@ -49,4 +49,13 @@ func (b *batch) replay(ctx context.Context, t *task) error {
 	}
 	t.item.Again(0, askFor(e, queue.Look))
 	return nil
+}
+
+// restate writes a letter again, which tells whoever replayed it that it has failed once more.
+func (b *batch) restate(ctx context.Context, ref notes.Ref, cause string) error {
+	found, err := b.notes.Find(ctx, ref)
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	return b.notes.Restate(ctx, found[0], cause)
 }

@@ -17,8 +17,9 @@ const reportLimit = 3 * time.Second
 // An Activity is lasting work beside the flow of changes, such as a reindex or a database source.
 type Activity struct {
 	// Kind is also the command for its actions. Name tells those of one kind apart.
-	Kind    string `json:"kind"`
-	Name    string `json:"name"`
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Summary is empty while there is nothing to tell.
 	Summary string `json:"summary"`
 	// Problem says what needs an operator, if anything does.
 	Problem string `json:"problem,omitempty"`
@@ -31,6 +32,7 @@ type Activity struct {
 
 // An Action is something that an operator can have an activity do.
 type Action struct {
+	// Name is empty for the action that the kind itself names, as in "rebuild users".
 	Name string `json:"name"`
 	Help string `json:"help"`
 	// Warning, if set, says what cannot be undone.

@@ -3,11 +3,10 @@ package ops
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ratchet/ratchet/internal/notes"
-	"github.com/ratchet/ratchet/internal/queue"
 )
 
 // A Letter is a dead letter with its bytes, which may hold personal data.
@@ -23,6 +22,9 @@ type Selection struct {
 	// All selects every dead letter, or only those of Cause if that is set.
 	All   bool
 	Cause string
+	// Match narrows All as in Query. Before, if set, leaves out the letters that first failed later.
+	Match  string
+	Before time.Time
 }
 
 // DeadLetter returns the dead letter of a source key or "type:id".
@@ -38,33 +40,6 @@ func (a *API) DeadLetter(ctx context.Context, key string) (Letter, error) {
 	return Letter{a.note(note), value[min(note.Preamble, len(value)):]}, err
 }
 
-// Replay queues dead letters for the service to try again, and returns how many.
-// A key may also name a record that waits. An entity is built from its newest
-// revision, so an overtaken one is never sent. A dead letter stays listed until
-// it succeeds. progress may be nil.
-func (a *API) Replay(ctx context.Context, selection Selection, progress func(Progress)) (uint64, error) {
-	chosen, err := a.choose(ctx, selection, notes.Dead, notes.Waiting)
-	if err != nil {
-		return 0, err
-	}
-	return a.each(ctx, chosen, "Queueing", progress, func(page []notes.Note) error {
-		asks := map[string][]queue.Request{}
-		for _, note := range page {
-			asks[note.Queue] = append(asks[note.Queue], queue.Request{Key: note.Key, Reason: queue.Replay})
-		}
-		for name, asks := range asks {
-			l := a.engine.Queue(name)
-			if l == nil {
-				return fmt.Errorf("%s is not declared here: run this with the service's own settings", name)
-			}
-			if err := l.Enqueue(ctx, 0, asks...); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
 // Discard deletes dead letters with their bytes, and returns how many. It first
 // tells confirm how many there are, if any, and returns ErrDeclined on false.
 // confirm and progress may be nil.
@@ -76,7 +51,7 @@ func (a *API) Discard(ctx context.Context, selection Selection, confirm func(cou
 	if len(chosen) > 0 && confirm != nil && !confirm(uint64(len(chosen))) {
 		return 0, ErrDeclined
 	}
-	return a.each(ctx, chosen, "Discarding", progress, func(page []notes.Note) error {
+	return a.each(ctx, selection, chosen, "Discarding", progress, func(page []notes.Note) error {
 		refs := make([]notes.Ref, len(page))
 		for i, note := range page {
 			refs[i] = note.Ref
@@ -89,13 +64,14 @@ func (a *API) choose(ctx context.Context, selection Selection, statuses ...notes
 	if selection.All == (len(selection.Keys) > 0) {
 		return nil, errors.New("select dead letters either by key or all at once")
 	}
+	var chosen []notes.Listed
 	if selection.All {
-		return a.listed(ctx, notes.Dead, selection.Cause)
+		err := a.eachNote(ctx, notes.Dead, Query{Cause: selection.Cause, Match: selection.Match}, func(note notes.Listed) { chosen = append(chosen, note) })
+		return chosen, err
 	}
 	if err := a.attach(ctx); err != nil {
 		return nil, err
 	}
-	var chosen []notes.Listed
 	seen := map[notes.Ref]bool{}
 	for _, key := range selection.Keys {
 		note, err := a.find(ctx, key, statuses...)
@@ -110,11 +86,14 @@ func (a *API) choose(ctx context.Context, selection Selection, statuses ...notes
 }
 
 // each calls do with pages of the chosen notes that still exist, and counts those.
-func (a *API) each(ctx context.Context, chosen []notes.Listed, phase string, progress func(Progress), do func([]notes.Note) error) (uint64, error) {
+func (a *API) each(ctx context.Context, selection Selection, chosen []notes.Listed, phase string, progress func(Progress), do func([]notes.Note) error) (uint64, error) {
 	now := Progress{Phase: phase, Total: uint64(len(chosen))}
 	for listed := range slices.Chunk(chosen, 500) {
 		now.report(progress)
 		page, err := a.engine.Notes().Read(ctx, listed...)
+		if !selection.Before.IsZero() {
+			page = slices.DeleteFunc(page, func(note notes.Note) bool { return note.Since().After(selection.Before) })
+		}
 		if err == nil {
 			err = do(page)
 		}

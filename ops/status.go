@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -82,18 +81,19 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	status := Status{Name: a.Name()}
+	var counts notes.Counts
 	var reports []core.Instance
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { status.Sources = a.sources(ctx); return nil })
 	group.Go(func() (err error) { reports, err = a.engine.Instances(ctx); return err })
-	group.Go(func() (err error) { status.Waiting, err = a.tally(ctx, notes.Waiting); return err })
-	group.Go(func() (err error) { status.Dead, err = a.tally(ctx, notes.Dead); return err })
+	group.Go(func() (err error) { counts, err = a.engine.Notes().Counts(ctx); return err })
 	group.Go(func() (err error) { status.Resyncs, err = a.unfinishedResyncs(ctx); return err })
 	group.Go(func() error { status.Activities = a.activities(ctx); return nil })
 	if err := group.Wait(); err != nil {
 		return Status{}, err
 	}
 	status.Time, status.Instances, status.Neighbours = time.Now(), a.instances(reports), a.neighbours(reports)
+	status.Waiting, status.Dead = tallyOf(counts.Waiting), tallyOf(counts.Dead)
 	return status, nil
 }
 
@@ -143,22 +143,7 @@ func (a *API) neighbours(reports []core.Instance) []Neighbour {
 	return all
 }
 
-func (a *API) tally(ctx context.Context, status notes.Status) (Tally, error) {
-	listed, err := a.engine.Notes().List(ctx, status)
-	causes := byCause(listed)
-	return Tally{uint64(len(listed)), causes[:min(len(causes), topCauses)]}, err
-}
-
-// byCause counts notes by cause, the largest first.
-func byCause(listed []notes.Listed) []Cause {
-	counts := map[string]uint64{}
-	for _, note := range listed {
-		counts[note.Cause]++
-	}
-	causes := make([]Cause, 0, len(counts))
-	for cause, count := range counts {
-		causes = append(causes, Cause{cause, count})
-	}
-	slices.SortFunc(causes, func(x, y Cause) int { return cmp.Or(cmp.Compare(y.Count, x.Count), cmp.Compare(x.Cause, y.Cause)) })
-	return causes
+func tallyOf(tally notes.Tally) Tally {
+	groups := tally.Groups()
+	return Tally{uint64(tally.Total()), causesOf(groups[:min(len(groups), topCauses)])}
 }

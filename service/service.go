@@ -62,7 +62,7 @@ const (
 	Operate             // run an operator's command, or print help; the engine does not run
 )
 
-// ErrIdle, from Program.Configure, says that the settings leave nothing to do. The service is then ready, and does not connect.
+// ErrIdle is for Program.Configure, when the settings leave nothing to do. The service is then ready, and does not connect.
 var ErrIdle = errors.New("the settings leave nothing to do")
 
 // Main runs the command in os.Args, and exits.

@@ -50,9 +50,11 @@ func (e *Engine) observe() (unregister func()) {
 			o.ObserveFloat64(window, float64(report.Window), label("neighbour", n.Name))
 		}
 		o.ObserveFloat64(ready, oneIf(e.Ready() == nil))
-		for status, instrument := range noted {
-			for kind, count := range e.countNotes(ctx, status) {
-				o.ObserveFloat64(instrument, count, label("type", kind))
+		if counts, err := e.countNotes(ctx); err == nil { // no figure is better than a false zero
+			for status, instrument := range noted {
+				for _, t := range e.types {
+					o.ObserveFloat64(instrument, float64(counts.Of(status).Kinds[t.Name]), label("type", t.Name))
+				}
 			}
 		}
 		return nil
@@ -64,22 +66,19 @@ func (e *Engine) observe() (unregister func()) {
 	return func() { _ = registration.Unregister() } // the SDK's never fails
 }
 
-// countNotes returns nothing when NATS does not answer: no figure is better than a false zero.
-func (e *Engine) countNotes(ctx context.Context, status notes.Status) map[string]float64 {
+func (e *Engine) countNotes(ctx context.Context) (notes.Counts, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	listed, err := e.notes.List(ctx, status)
-	if err != nil {
-		return nil
+	return e.notes.StoredCounts(ctx)
+}
+
+// recount keeps the counts of the notes right.
+func (e *Engine) recount(ctx context.Context) error {
+	err := e.notes.Recount(ctx, min(e.config.Lease/2, 5*time.Second))
+	if err != nil && ctx.Err() == nil {
+		e.env.Log.Debug("recount failed", "error", err.Error())
 	}
-	counts := map[string]float64{}
-	for _, t := range e.types {
-		counts[t.Name] = 0
-	}
-	for _, note := range listed {
-		counts[note.Kind]++
-	}
-	return counts
+	return nil
 }
 
 func label(name, value string) metric.ObserveOption {

@@ -44,6 +44,7 @@ func (e *Engine) Run(ctx context.Context) error {
 		defer e.observe()()
 		background.Go(func() { e.every(work, e.beat) })
 		background.Go(func() { e.every(stop, e.sweep) })
+		background.Go(func() { _ = e.recount(stop); e.every(stop, e.recount) })
 		for _, service := range e.services {
 			services.Go(func() { service(stop, work) })
 		}

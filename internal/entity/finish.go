@@ -129,11 +129,15 @@ func (w *work) renotes() bool {
 
 func (b *batch) putNotes(ctx context.Context, works []*work) error {
 	var stale []notes.Ref
-	var fresh []notes.Note
+	var fresh, again []notes.Note
 	for _, w := range works {
 		prior, next, unsure := &w.prior, &w.next, w.interrupted()
 		replace := func(status notes.Status, had bool, note notes.Note) {
 			note.Ref, note.Queue, note.Key = notes.Ref{Status: status, Kind: w.kind.Name, ID: w.id}, queueName, w.item.Key
+			if had && note.Cause != "" && status == notes.Dead {
+				again = append(again, note)
+				return
+			}
 			if had {
 				stale = append(stale, note.Ref)
 			}
@@ -160,6 +164,9 @@ func (b *batch) putNotes(ctx context.Context, works []*work) error {
 		}
 	}
 	if err := b.engine.Notes().Remove(ctx, stale...); err != nil {
+		return err
+	}
+	if err := b.engine.Notes().Put(ctx, again...); err != nil {
 		return err
 	}
 	return b.engine.Notes().Add(ctx, fresh...)

@@ -2,6 +2,7 @@ package notes
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	json "github.com/goccy/go-json"
@@ -27,17 +28,19 @@ func (n Note) Listed() Listed {
 }
 
 // List returns every note of a status, sorted by Cursor, without reading any of them.
-func (s *Store) List(ctx context.Context, status Status) ([]Listed, error) {
-	listing, err := s.state.List(ctx, "note.*.*."+string(status)+".*")
-	if err != nil {
-		return nil, err
-	}
-	listed := make([]Listed, len(listing.Keys))
-	for i, key := range listing.Keys {
-		tokens := strings.Split(key, ".")
-		listed[i] = Listed{Ref{status, store.Text(tokens[1]), store.Text(tokens[2])}, store.Text(tokens[4]), key}
-	}
-	return listed, nil
+func (s *Store) List(ctx context.Context, status Status) (listed []Listed, _ error) {
+	err := s.Each(ctx, status, func(note Listed) { listed = append(listed, note) })
+	return listed, err
+}
+
+// Each is List in bounded memory.
+func (s *Store) Each(ctx context.Context, status Status, visit func(Listed)) error {
+	return s.state.Each(ctx, "note.*.*."+string(status)+".*", func(key string) { visit(parseKey(key)) })
+}
+
+func parseKey(key string) Listed {
+	tokens := strings.Split(key, ".")
+	return Listed{Ref{Status(tokens[3]), store.Text(tokens[1]), store.Text(tokens[2])}, store.Text(tokens[4]), key}
 }
 
 // Read returns the listed notes that still exist.
@@ -51,34 +54,47 @@ func (s *Store) Read(ctx context.Context, listed ...Listed) ([]Note, error) {
 
 // Find returns those of the named notes that exist.
 func (s *Store) Find(ctx context.Context, refs ...Ref) ([]Note, error) {
+	return s.fetch(ctx, noteQueries(refs))
+}
+
+func noteQueries(refs []Ref) []store.Query {
 	queries := make([]store.Query, len(refs))
 	for i, ref := range refs {
 		queries[i].Last = ref.prefix() + "*"
 	}
-	return s.fetch(ctx, queries)
+	return queries
+}
+
+// entries returns the answers that exist.
+func (s *Store) entries(ctx context.Context, queries []store.Query) ([]store.Entry, error) {
+	entries, err := s.state.Fetch(ctx, queries...)
+	return slices.DeleteFunc(entries, func(entry store.Entry) bool { return entry.Seq == 0 }), err
 }
 
 func (s *Store) fetch(ctx context.Context, queries []store.Query) ([]Note, error) {
-	entries, err := s.state.Fetch(ctx, queries...)
+	entries, err := s.entries(ctx, queries)
 	if err != nil {
 		return nil, err
 	}
 	var notes []Note
 	for _, entry := range entries {
-		if entry.Seq == 0 {
-			continue
-		}
-		note := Note{Time: entry.Time}
-		if err := json.Unmarshal(entry.Data, &note); err != nil {
+		note, err := decode(entry)
+		if err != nil {
 			return nil, err
-		}
-		// JSON cannot hold an ID that is not UTF-8, and the key can.
-		if token := strings.Split(entry.Key, ".")[2]; store.Token(store.Text(token)) == token {
-			note.ID = store.Text(token)
 		}
 		notes = append(notes, note)
 	}
 	return notes, nil
+}
+
+func decode(entry store.Entry) (Note, error) {
+	note := Note{Time: entry.Time, Seq: entry.Seq}
+	err := json.Unmarshal(entry.Data, &note)
+	// JSON cannot hold an ID that is not UTF-8, and the key can.
+	if token := strings.Split(entry.Key, ".")[2]; store.Token(store.Text(token)) == token {
+		note.ID = store.Text(token)
+	}
+	return note, err
 }
 
 // Body returns a dead letter's bytes, and whether it has any stored.

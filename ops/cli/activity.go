@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +33,7 @@ func (e *Env) activityCommands(parser *kong.Kong) (commands []kong.Option, _ err
 	}
 	for _, kind := range kinds {
 		if c := byKind[kind]; !hasCommand(parser, kind) {
-			help := fmt.Sprintf("For %s: %s.", strings.Join(c.names, ", "), strings.Join(c.verbs(), ", "))
-			commands = append(commands, kong.DynamicCommand(kind, help, "", c))
+			commands = append(commands, kong.DynamicCommand(kind, c.summary(), "", c))
 		}
 	}
 	return commands, nil
@@ -43,7 +43,7 @@ func (e *Env) activityCommands(parser *kong.Kong) (commands []kong.Option, _ err
 type activityCommand struct {
 	Action string `arg:"" optional:"" help:"What to do. The default is show."`
 	Name   string `arg:"" optional:"" help:"Which one, if there are several."`
-	Detach bool   `help:"Return at once, and leave the work to the service."`
+	detachFlag
 	yesFlag
 	jsonFlag
 
@@ -55,16 +55,30 @@ type activityCommand struct {
 func (c *activityCommand) add(activity ops.Activity) {
 	c.names = append(c.names, activity.Name)
 	for _, action := range activity.Actions {
-		if !slices.Contains(c.verbs(), action.Name) {
+		if !c.has(action.Name) {
 			c.actions = append(c.actions, action)
 		}
 	}
 }
 
+func (c *activityCommand) has(action string) bool {
+	return slices.ContainsFunc(c.actions, func(a ops.Action) bool { return a.Name == action })
+}
+
+// summary is the command's line in the help.
+func (c *activityCommand) summary() string {
+	if len(c.actions) == 1 && c.has("") {
+		return c.actions[0].Help
+	}
+	return fmt.Sprintf("For %s: %s.", strings.Join(c.names, ", "), strings.Join(c.verbs(), ", "))
+}
+
 func (c *activityCommand) verbs() []string {
 	verbs := []string{showAction}
 	for _, action := range c.actions {
-		verbs = append(verbs, action.Name)
+		if action.Name != "" {
+			verbs = append(verbs, action.Name)
+		}
 	}
 	return verbs
 }
@@ -72,24 +86,26 @@ func (c *activityCommand) verbs() []string {
 func (c *activityCommand) Help() string {
 	help := fmt.Sprintf("Actions:\n\n    %-10s Show its state.\n", showAction)
 	for _, action := range c.actions {
-		help += fmt.Sprintf("    %-10s %s\n", action.Name, action.Help)
+		help += fmt.Sprintf("    %-10s %s\n", cmp.Or(action.Name, "NAME"), action.Help)
 	}
 	return help
 }
 
-// Validate also takes the name before the action, or alone.
+// Validate also takes the name before the action. A name alone calls for the action without a name, if there is one.
 func (c *activityCommand) Validate() error {
 	if slices.Contains(c.names, c.Action) && !slices.Contains(c.verbs(), c.Action) {
 		c.Action, c.Name = c.Name, c.Action
 	}
-	if c.Action == "" {
+	if c.Action == "" && (c.Name == "" || !c.has("")) {
 		c.Action = showAction
 	}
 	if c.Name == "" && len(c.names) == 1 {
 		c.Name = c.names[0]
 	}
 	switch {
-	case !slices.Contains(c.verbs(), c.Action):
+	case c.Action != showAction && !c.has(c.Action) && c.has(""):
+		return fmt.Errorf("%q is not one of %s", c.Action, strings.Join(c.names, ", "))
+	case c.Action != showAction && !c.has(c.Action):
 		return fmt.Errorf("%q is no action: choose from %s", c.Action, strings.Join(c.verbs(), ", "))
 	case !slices.Contains(c.names, c.Name) && (c.Name != "" || c.Action != showAction):
 		return fmt.Errorf("say which one: %s", strings.Join(c.names, ", "))
@@ -164,7 +180,7 @@ func (p *printer) activity(a ops.Activity) {
 	if a.Total > 0 {
 		progress = fmt.Sprintf(" (%s of %s)", text.Count(a.Done), text.Count(a.Total))
 	}
-	p.line("%s: %s%s", strings.TrimSpace(text.Capital(a.Kind)+" "+a.Name), a.Summary, progress)
+	p.line("%s: %s%s", strings.TrimSpace(text.Capital(a.Kind)+" "+a.Name), cmp.Or(a.Summary, "nothing is under way"), progress)
 	if a.Problem != "" {
 		p.line("  %s", a.Problem)
 	}

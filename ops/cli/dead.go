@@ -12,7 +12,7 @@ import (
 type deadCommands struct {
 	List    deadListCommand    `cmd:"" default:"withargs" help:"List dead letters: key, time and reason."`
 	Show    deadShowCommand    `cmd:"" help:"Show one dead letter, with its bytes."`
-	Replay  deadReplayCommand  `cmd:"" help:"Have the service try dead letters again. A synced record is built from what the source has now."`
+	Replay  deadReplayCommand  `cmd:"" help:"Have the service try dead letters again, and say how that went. A synced record is built from what the source has now."`
 	Discard deadDiscardCommand `cmd:"" help:"Delete dead letters, with their bytes."`
 }
 
@@ -60,10 +60,14 @@ func (c *deadShowCommand) Run(env *Env) error {
 				s.write(string(letter.Value))
 				return
 			}
-			s.table("", table{
+			rows := table{
 				{"Key", letter.Key}, {"Reason", letter.Reason}, {"Time", text.Time(letter.Time)},
-				{"Bytes", text.Count(uint64(len(letter.Value)))},
-			})
+			}
+			if !letter.Again.IsZero() {
+				rows.row("Failed again", text.Time(letter.Again))
+			}
+			rows.row("Bytes", text.Count(uint64(len(letter.Value))))
+			s.table("", rows)
 			s.write("\n" + text.Body(letter.Value) + "\n")
 		})
 		return nil
@@ -85,6 +89,7 @@ func (f selectionFlags) selection() (ops.Selection, error) {
 
 type deadReplayCommand struct {
 	selectionFlags
+	detachFlag
 	jsonFlag
 }
 
@@ -94,14 +99,19 @@ func (c *deadReplayCommand) Run(env *Env) error {
 		if err != nil {
 			return err
 		}
-		n, err := s.api.Replay(ctx, selection, s.progress)
+		replay, err := s.api.StartReplay(ctx, selection, s.progress)
 		if err != nil {
-			return partly(err, "queued", n)
+			return partly(err, "queued", replay.Queued())
 		}
-		s.result(map[string]uint64{"queued": n}, func() {
-			s.line("Queued %s for replay. What fails again stays listed.", text.Plural(n, "dead letter"))
-		})
-		if n > 0 {
+		outcome := ops.Outcome{Queued: replay.Queued()}
+		if !c.Detach {
+			if outcome, err = replay.Await(ctx, s.progress); err != nil {
+				s.remark("The replay goes on in the service. What fails again stays listed.")
+				return err
+			}
+		}
+		s.result(outcome, func() { s.line("%s", outcome) })
+		if outcome.Untried() > 0 && (c.JSON || c.Detach) {
 			s.warnIfStopped(ctx)
 		}
 		return nil

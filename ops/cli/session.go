@@ -37,6 +37,10 @@ type yesFlag struct {
 	Yes bool `short:"y" help:"Do not ask first."`
 }
 
+type detachFlag struct {
+	Detach bool `help:"Return at once, and leave the work to the service."`
+}
+
 // A session is one run of one command.
 type session struct {
 	*printer

@@ -26,7 +26,9 @@ func (c *statusCommand) Run(env *Env) error {
 				s.line("Resync: %s of about %s (%s)", text.Count(resync.Done), text.Plural(resync.Total, "record"), resync.Cause)
 			}
 			for _, activity := range status.Activities {
-				s.activity(activity)
+				if activity.Summary != "" || activity.Problem != "" {
+					s.activity(activity)
+				}
 			}
 		})
 		return nil

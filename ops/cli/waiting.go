@@ -10,16 +10,20 @@ import (
 )
 
 type pageFlags struct {
+	Match string `placeholder:"TEXT" help:"Only the records whose key holds this text."`
 	Limit int    `default:"50" help:"Rows on a page, at most 1000."`
 	After string `placeholder:"CURSOR" help:"Go on from an earlier page."`
 }
 
 func (f pageFlags) query(cause string) ops.Query {
-	return ops.Query{Cause: cause, After: f.After, Limit: f.Limit}
+	return ops.Query{Cause: cause, Match: f.Match, After: f.After, Limit: f.Limit}
 }
 
 // more prints the command for the next page, if there is one.
 func (p *printer) more(flags pageFlags, next string, command ...string) {
+	if flags.Match != "" {
+		command = append(command, "--match="+flags.Match)
+	}
 	if next != "" {
 		p.line("More: %s", text.Command(append(command, "--limit="+strconv.Itoa(flags.Limit), "--after="+next)))
 	}
@@ -44,7 +48,7 @@ type waitingCommand struct {
 }
 
 func (c *waitingCommand) Run(env *Env) error {
-	if c.Cause != "" {
+	if c.Cause != "" || c.Match != "" {
 		return env.run(c.jsonFlag, c.records)
 	}
 	return env.run(c.jsonFlag, c.groups)
