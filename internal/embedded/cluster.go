@@ -39,7 +39,7 @@ func StartCluster(opts Options, proxied bool) (*Cluster, error) {
 func (c *Cluster) start(opts Options, proxied bool) error {
 	var listens, advertised, routes [clusterSize]string
 	for i := range clusterSize {
-		port, err := freePort()
+		port, err := FreePort()
 		if err != nil {
 			return err
 		}

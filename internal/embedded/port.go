@@ -20,8 +20,8 @@ var (
 	handedOut = map[int]bool{}
 )
 
-// freePort picks at random, so that processes which start servers at the same time do not pick alike.
-func freePort() (int, error) {
+// FreePort returns a port on loopback. It picks at random, so that processes which start servers at the same time do not pick alike.
+func FreePort() (int, error) {
 	portsMu.Lock()
 	defer portsMu.Unlock()
 	if len(handedOut) > portCount/2 {

@@ -43,7 +43,7 @@ func Start(opts Options) (*Server, error) {
 	}
 	opts.Name = cmp.Or(opts.Name, "embedded")
 	if opts.Port == 0 {
-		port, err := freePort()
+		port, err := FreePort()
 		if err != nil {
 			return nil, err
 		}
