@@ -71,6 +71,12 @@ func (v *View[M]) Apply(ctx context.Context, events ...RawEvent) error {
 		for _, t := range chunk {
 			v.count(t)
 		}
+		if v.running.Load() {
+			if err := v.requestChecks(ctx, chunk); err != nil {
+				return fmt.Errorf("view %s: %w", v.config.Name, err)
+			}
+			v.findHookLetters(ctx, chunk)
+		}
 		if err := v.announceAll(ctx, chunk); hookErr == nil {
 			hookErr = err
 		}

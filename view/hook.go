@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -26,7 +27,8 @@ type Hook[M any] func(ctx context.Context, id string, model *Model[M]) error
 // parallel. If another instance overtakes a call, it is made again with the newer state.
 //
 // After an error the hook is tried again later, without end, with the model as it is by then. A panic or a
-// [ratchet.Permanent] error makes a dead letter instead. The context ends after 30 seconds.
+// [ratchet.Permanent] error makes a dead letter instead, which a later call that works clears.
+// The context ends after 30 seconds.
 func (v *View[M]) OnChange(hook Hook[M]) {
 	v.declaring()
 	if v.hook != nil {
@@ -37,21 +39,34 @@ func (v *View[M]) OnChange(hook Hook[M]) {
 
 var errOvertaken = errors.New("the model keeps changing while its hook runs")
 
-// announce runs the hook for one model. A model that was not written just now is read first: its hook may be
-// owed from an earlier try.
+// announce runs the hook for one model, and clears the dead letter of an earlier call.
 func (v *View[M]) announce(ctx context.Context, t *target) error {
+	if err := v.callUntilCurrent(ctx, t); err != nil || !t.hookLetter {
+		return err
+	}
+	if err := v.engine.Notes().Remove(ctx, v.hookLetterRef(t.id)); err != nil {
+		return err
+	}
+	// By now the letter may have been that of a newer state, on another instance. Then the hook runs again.
+	t.written = nil
+	return v.callUntilCurrent(ctx, t)
+}
+
+// callUntilCurrent reads a model first if it was not written just now: its hook may be owed from an earlier try.
+func (v *View[M]) callUntilCurrent(ctx context.Context, t *target) error {
 	if t.written == nil {
 		if news, err := v.refresh(ctx, t); !news {
 			return err
 		}
 	}
 	for range hookRechecks {
-		if err := v.callHook(ctx, t); err != nil {
-			return err
+		failure := v.callHook(ctx, t)
+		if failure != nil && !retry.IsPermanent(failure) {
+			return failure
 		}
 		// Another instance may have written, and called the hook, while our call was on its way.
 		if news, err := v.refresh(ctx, t); !news {
-			return err
+			return cmp.Or(err, failure)
 		}
 	}
 	return errOvertaken

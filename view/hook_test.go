@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/ratchettest"
 	"github.com/ratchet/ratchet/view"
 )
@@ -134,5 +135,45 @@ func TestFailingSlowAndPanickingHooksHoldUpNoOthers(t *testing.T) {
 	i.replay(letter)
 	x.await(t, "failing", "n@1 2@2")
 	x.await(t, "panicking", "n@1 0@0")
+	i.letters(0)
+}
+
+func TestLaterCallClearsTheHooksDeadLetter(t *testing.T) {
+	r := newRig(t)
+	i := r.instance(view.Config{})
+	i.OnChange(func(_ context.Context, _ string, m *view.Model[account]) error {
+		if m != nil && m.Data.Name.Value() == "bad" {
+			return ratchet.Permanent(errors.New("the index refuses it"))
+		}
+		return nil
+	})
+	i.run()
+	long := strings.Repeat("é", 200)
+	for _, id := range []string{"updated", "deleted", "applied", "still bad", long} {
+		r.publish(event("create", id, 1, `{"name":"bad"}`))
+	}
+	i.letters(5)
+	r.publish(event("update", "updated", 2, `{"name":"n"}`), event("update", long, 2, `{"name":"n"}`),
+		event("delete", "deleted", 2, `{}`), event("update", "still bad", 2, `{"balance":2}`))
+	must(t, i.Apply(t.Context(), event("update", "applied", 2, `{"name":"n"}`)))
+	r.drained()
+	if letter := i.letters(1)[0]; letter.ID != "still bad#hook" {
+		t.Errorf("left %+v", letter)
+	}
+}
+
+func TestOvertakenFailureLeavesNoDeadLetter(t *testing.T) {
+	r, x := newRig(t), &index{}
+	rival, i := declare(nil, view.Config{Store: r.store()}), r.instance(view.Config{})
+	i.OnChange(func(ctx context.Context, id string, m *view.Model[account]) error {
+		if m.Data.Name.Value() == "bad" {
+			return ratchet.Permanent(errors.Join(errors.New("refused"), rival.Apply(ctx, event("update", id, 2, `{"name":"n"}`))))
+		}
+		return x.hook(ctx, id, m)
+	})
+	i.run()
+	r.publish(event("create", "a", 1, `{"name":"bad"}`))
+	x.await(t, "a", "n@2 0@0")
+	r.drained()
 	i.letters(0)
 }

@@ -35,6 +35,32 @@ func (v *View[M]) letterRef(id string) notes.Ref {
 	return notes.Ref{Status: notes.Dead, Kind: v.config.Name, ID: id}
 }
 
+func (v *View[M]) hookLetterRef(modelID string) notes.Ref {
+	if len(modelID) > letterPrefixBytes {
+		return v.letterRef(letterID(modelID, Message{}))
+	}
+	return v.letterRef(letterPrefix(modelID) + "hook")
+}
+
+// findHookLetters marks the targets whose hook has a dead letter, or all if it cannot tell.
+func (v *View[M]) findHookLetters(ctx context.Context, targets []*target) {
+	if v.hook == nil || len(targets) == 0 {
+		return
+	}
+	refs := make([]notes.Ref, len(targets))
+	for i, t := range targets {
+		refs[i] = v.hookLetterRef(t.id)
+	}
+	found, err := v.engine.Notes().Find(ctx, refs...)
+	dead := make(map[notes.Ref]bool, len(found))
+	for _, letter := range found {
+		dead[letter.Ref] = true
+	}
+	for i, t := range targets {
+		t.hookLetter = err != nil || dead[refs[i]]
+	}
+}
+
 func (v *View[M]) letter(modelID string, m Message, cause error) notes.Note {
 	id := letterID(modelID, m)
 	note := notes.Note{Ref: v.letterRef(id), Cause: cause.Error(), Queue: v.config.Name, Key: letterKey + id, Subject: m.Subject, Body: m.Data}
@@ -71,26 +97,21 @@ func (w *worker[M]) keepLetters(ctx context.Context, tasks []task, wave []*queue
 }
 
 // runHook returns an error only if the hook should be tried again.
-func (w *worker[M]) runHook(ctx context.Context, t *task) (err error) {
+func (w *worker[M]) runHook(ctx context.Context, t *task) error {
 	var from nats.Header
 	if n := len(t.item.Deliveries); n > 0 {
 		from = t.item.Deliveries[n-1].Header
 	}
 	ctx, span := telemetry.NewTracer().Start(ctx, w.config.Name+" hook", t.id, from)
 	defer span.End()
-	if w.hook != nil {
-		err = guard(func() error { return w.announce(ctx, &t.target) })
-	}
-	ref := w.letterRef(letterPrefix(t.id) + "hook")
-	if len(t.id) > letterPrefixBytes {
-		ref.ID = letterID(t.id, Message{})
-	}
-	if retry.IsPermanent(err) {
-		t.letters = append(t.letters, notes.Note{Ref: ref, Cause: "hook: " + err.Error(), Queue: w.config.Name, Key: t.item.Key})
+	if w.hook == nil { // a replay, from when the view had one
+		t.cured = append(t.cured, w.hookLetterRef(t.id))
 		return nil
 	}
-	if err == nil && t.replayed() {
-		t.cured = append(t.cured, ref)
+	err := guard(func() error { return w.announce(ctx, &t.target) })
+	if retry.IsPermanent(err) {
+		t.letters = append(t.letters, notes.Note{Ref: w.hookLetterRef(t.id), Cause: "hook: " + err.Error(), Queue: w.config.Name, Key: t.item.Key})
+		return nil
 	}
 	return err
 }
@@ -135,6 +156,9 @@ func (w *worker[M]) applyLetter(ctx context.Context, m Message) (cause, err erro
 		return nil, err
 	}
 	w.count(t)
+	if err := w.requestChecks(ctx, []*target{t}); err != nil {
+		return nil, err
+	}
 	if c.rejected != nil || w.hook == nil {
 		return c.rejected, nil
 	}

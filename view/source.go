@@ -1,8 +1,6 @@
 package view
 
 import (
-	"context"
-	"fmt"
 	"time"
 
 	"github.com/ratchet/ratchet/internal/component"
@@ -15,8 +13,9 @@ const maxAckPending = 20_000
 
 // A queue key is one of these, followed by a model's ID or a dead letter's.
 const (
-	modelKey  = "model:"
-	letterKey = "dead:"
+	modelKey   = "model:"
+	letterKey  = "dead:"
+	waitingKey = "waiting:"
 )
 
 // opened is a message after its envelope was read.
@@ -60,19 +59,4 @@ func (v *View[M]) open(m Message) (e *opened) {
 		e.err = checkEnvelope(e.RawEvent, hasVersion)
 	}
 	return e
-}
-
-// Rebuild has the view read its stream again from the start. It returns at once: the running instances do the
-// work, and go on with it after a restart. Readers keep their models meanwhile, but new events wait their turn.
-//
-// It restores an emptied store, fills in a field or an event type that was added later, and replaces the values
-// that a since corrected handler gave. It removes nothing, and can bring back only what the stream still holds.
-func (v *View[M]) Rebuild(ctx context.Context) error {
-	if v.err != nil {
-		return v.err
-	}
-	if v.config.Stream == "" {
-		return fmt.Errorf("view %s has no stream: pass its events to Apply again", v.config.Name)
-	}
-	return v.consumer().Rewind(ctx)
 }

@@ -243,3 +243,43 @@ func TestRebuildSparesAnInterestStream(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestRebuildReportsItsProgress(t *testing.T) {
+	r := newRig(t)
+	var stuck atomic.Bool
+	i := r.instance(view.Config{Subjects: []string{"events.account"}, Store: &spy{Store: r.store(), beforeLoad: func(ids []string) error {
+		if stuck.Load() && slices.Contains(ids, "b") {
+			return errors.New("row is locked")
+		}
+		return nil
+	}}})
+	rebuild := i.core().Activities()[0]
+	reports := func(done, total uint64) {
+		t.Helper()
+		ratchettest.Eventually(t, func() error {
+			// A redelivery counts once more in both.
+			got, err := rebuild.Report(t.Context())
+			if err == nil && (got.Total-got.Done != total-done || got.Done < done || (got.Summary == "") != (total == 0)) {
+				err = fmt.Errorf("reported %+v, want %d of %d", got, done, total)
+			}
+			return err
+		})
+	}
+	r.publish(event("create", "a", 1, `{}`), event("create", "b", 1, `{}`), event("create", "c", 1, `{}`))
+	i.run()
+	r.drained()
+	reports(0, 0)
+
+	stuck.Store(true)
+	_, err := rebuild.Actions[0].Do(t.Context())
+	must(t, err)
+	reports(2, 3)
+	stuck.Store(false)
+	reports(0, 0)
+
+	// A backlog of new events is no rebuild.
+	stuck.Store(true)
+	r.publish(event("update", "b", 2, `{}`))
+	ratchettest.Until(t, "the event is held", func() bool { return r.consumer().NumAckPending == 1 })
+	reports(0, 0)
+}

@@ -8,6 +8,7 @@ package view
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,6 +17,7 @@ import (
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/internal/component"
 	"github.com/ratchet/ratchet/internal/core"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/telemetry"
 	"github.com/ratchet/ratchet/view/natskv"
 	"github.com/ratchet/ratchet/view/storage"
@@ -64,6 +66,9 @@ type View[M any] struct {
 	hook     Hook[M]
 	log      *slog.Logger
 	counts   *telemetry.Type
+	queue    *queue.Queue
+	// running says that the engine runs, so that Apply can keep the view's notes up to date too.
+	running atomic.Bool
 	// modelBytes is the mean size of the models in the last write.
 	modelBytes atomic.Int64
 	// err holds the mistakes in the declaration.
@@ -106,6 +111,14 @@ func New[M any](engine *ratchet.Engine, config Config) *View[M] {
 	if !component.Taken(v.engine, config.Name) {
 		declared.Queue = newWorker(v).queue
 	}
+	if config.Stream != "" {
+		v.engine.AddActivity(v.rebuildActivity())
+	}
+	v.engine.Go(func(stop, _ context.Context) {
+		v.running.Store(true)
+		defer v.running.Store(false)
+		v.sweepWaiting(stop)
+	})
 	v.counts = v.engine.Declare(declared)
 	v.engine.Check(v.checkHandlers)
 	return v
@@ -136,7 +149,7 @@ func (v *View[M]) count(t *target) {
 		case c.rejected != nil:
 		case !c.applied:
 			v.counts.Count(telemetry.Superseded, 1)
-		case c.kind == update && !t.live && !t.visible:
+		case c.kind == update && t.waiting:
 			v.counts.Count(telemetry.Waiting, 1)
 		default:
 			v.counts.Count(telemetry.Applied, 1)

@@ -23,7 +23,6 @@ const singlesAtOnce = 8
 // worker handles the batches of a view's queue.
 type worker[M any] struct {
 	*View[M]
-	queue  *queue.Queue
 	health *dependency.Dependency
 }
 
@@ -35,6 +34,8 @@ type task struct {
 	attempt int
 	// owed says that an earlier try may have written the model and not reached the hook.
 	owed bool
+	// repeated says that an earlier try may have ended a wait, and not asked for its check.
+	repeated bool
 	// failure is the store's, if the events must come again.
 	failure error
 	// letters are stored, and cured ones removed, before the item is acknowledged.
@@ -44,7 +45,7 @@ type task struct {
 
 func newWorker[M any](v *View[M]) *worker[M] {
 	w := &worker[M]{View: v, health: v.engine.NewDependency(v.config.Name+" store", storeTimeout)}
-	w.queue = v.engine.NewQueue(queue.Config{Name: v.config.Name, Handle: w.handle, Paused: w.health.Down})
+	v.queue = v.engine.NewQueue(queue.Config{Name: v.config.Name, Handle: w.handle, Paused: w.health.Down})
 	if v.config.Stream != "" {
 		w.queue.Consume(v.consumer().Source(v.route))
 	}
@@ -64,6 +65,7 @@ func (w *worker[M]) handle(ctx context.Context, batch *queue.Batch) {
 		w.writeAll(ctx, writing)
 	}
 	batch.Planned()
+	w.checkWaiting(ctx, tasks)
 
 	var slow []*task
 	for i := range tasks {
@@ -76,12 +78,21 @@ func (w *worker[M]) handle(ctx context.Context, batch *queue.Batch) {
 	var following sync.WaitGroup
 	defer following.Wait()
 	following.Go(func() {
+		w.findHookLetters(ctx, targetsOf(slow))
 		inParallel(slow, hooksAtOnce, func(t *task) {
 			w.follow(ctx, t)
 			batch.Done(t.item)
 		})
 	})
 	batch.Commit(ctx, func(wave []*queue.Item) error { return w.keepLetters(ctx, tasks, wave) })
+}
+
+func targetsOf(tasks []*task) []*target {
+	targets := make([]*target, len(tasks))
+	for i, t := range tasks {
+		targets[i] = &t.target
+	}
+	return targets
 }
 
 func inParallel(tasks []*task, limit int, do func(*task)) {
@@ -102,12 +113,13 @@ func (w *worker[M]) plan(t *task, item *queue.Item) {
 	if id, ok := strings.CutPrefix(item.Key, modelKey); ok {
 		t.id = id
 	}
-	for _, ask := range item.Requests {
-		t.owed, t.attempt = true, max(t.attempt, ask.Attempt)
+	for _, request := range item.Requests {
+		t.owed, t.attempt = true, max(t.attempt, request.Attempt)
 	}
 	for _, delivery := range item.Deliveries {
 		if delivery.Deliveries > 1 {
-			t.owed, t.attempt = true, max(t.attempt, int(min(delivery.Deliveries-1, 100)))
+			t.owed, t.repeated = true, true
+			t.attempt = max(t.attempt, int(min(delivery.Deliveries-1, 100)))
 		}
 		e, _ := delivery.Routed.(*opened)
 		if c, err := w.prepare(e); err != nil {
@@ -124,11 +136,7 @@ func (w *worker[M]) writeAll(ctx context.Context, tasks []*task) {
 	if len(tasks) == 0 {
 		return
 	}
-	targets := make([]*target, len(tasks))
-	for i, t := range tasks {
-		targets[i] = &t.target
-	}
-	err := guard(func() error { return w.write(ctx, targets) })
+	err := guard(func() error { return w.write(ctx, targetsOf(tasks)) })
 	if err == nil {
 		w.health.Answered()
 		return
@@ -137,7 +145,7 @@ func (w *worker[M]) writeAll(ctx context.Context, tasks []*task) {
 		w.diagnose(ctx, err)
 	}
 	inParallel(tasks, singlesAtOnce, func(t *task) {
-		t.owed, t.failure = true, err
+		t.owed, t.repeated, t.failure = true, true, err
 		if len(tasks) > 1 && !w.health.Down() && !queue.Closed(w.queue.Hurry()) {
 			t.failure = guard(func() error { return w.write(ctx, []*target{&t.target}) })
 		}
@@ -171,8 +179,8 @@ func (w *worker[M]) settle(ctx context.Context, t *task) bool {
 		w.counts.Count(telemetry.Retried, len(t.item.Deliveries))
 		t.letters = nil // their messages come again too
 		t.item.Redeliver(retry.Stored.Delay(t.attempt + 1))
-		for _, ask := range t.item.Requests {
-			t.later(ask.Reason)
+		for _, request := range t.item.Requests {
+			t.later(request.Reason)
 		}
 		return true
 	}
@@ -186,39 +194,42 @@ func (w *worker[M]) settle(ctx context.Context, t *task) bool {
 		w.counts.Confirmed(ctx, time.Since(t.item.Deliveries[0].Time))
 	}
 	if t.id == "" {
-		return !t.replayed()
+		return !t.replayed() || strings.HasPrefix(t.item.Key, waitingKey)
+	}
+	if t.waited || t.waiting || t.repeated {
+		t.item.Again(checkAfter, checkOf(t.id))
 	}
 	return !t.replayed() && (w.hook == nil || t.written == nil && !t.owed)
 }
 
 func (t *task) replayed() bool {
-	return slices.ContainsFunc(t.item.Requests, func(ask queue.Request) bool { return ask.Reason == queue.Replay })
+	return slices.ContainsFunc(t.item.Requests, func(request queue.Request) bool { return request.Reason == queue.Replay })
 }
 
 // later has the task's key come again, as a durable job.
-func (t *task) later(why queue.Reason) {
-	if why != queue.Replay {
-		why = queue.Retry
+func (t *task) later(reason queue.Reason) {
+	if reason != queue.Replay {
+		reason = queue.Retry
 	}
-	t.item.Again(retry.Stored.Delay(t.attempt+1), queue.Request{Key: t.item.Key, Reason: why, Attempt: t.attempt + 1})
+	t.item.Again(retry.Stored.Delay(t.attempt+1), queue.Request{Key: t.item.Key, Reason: reason, Attempt: t.attempt + 1})
 }
 
 // follow runs a model's hook, or replays a dead letter.
 func (w *worker[M]) follow(ctx context.Context, t *task) {
-	why, work := queue.Retry, w.runHook
+	reason, work := queue.Retry, w.runHook
 	if t.replayed() {
-		why = queue.Replay
+		reason = queue.Replay
 	}
 	if t.id == "" {
 		work = w.replay
 	}
 	if queue.Closed(w.queue.Hurry()) {
-		t.later(why)
+		t.later(reason)
 	} else if err := work(ctx, t); err != nil {
 		if t.attempt == 0 && !errors.Is(err, errOvertaken) {
 			w.log.WarnContext(ctx, "a hook or a replay failed and will be tried again", "key", t.item.Key, "error", err.Error())
 		}
 		w.counts.Count(telemetry.Retried, 1)
-		t.later(why)
+		t.later(reason)
 	}
 }

@@ -25,8 +25,12 @@ type target struct {
 	changes []*change
 	// conflicts are reported once the outcome is durable.
 	conflicts []Conflict
-	// live says that readers see the model after the merge, and visible that they see it change.
-	live, visible bool
+	// waited and waiting say that the model needs a create, before the merge and after it.
+	waited, waiting bool
+	// visible says that readers see the model change.
+	visible bool
+	// hookLetter says that the hook may have a dead letter for the model.
+	hookLetter bool
 	// written is the stored state after a write that readers can see, and version its model-wide version.
 	written *state
 	version uint64
@@ -51,14 +55,18 @@ func (t *target) newestDelete(stored *mark) *mark {
 // applied or rejected on every change. After an error some models may have been written.
 func (v *View[M]) write(ctx context.Context, targets []*target) error {
 	for len(targets) > 0 {
-		// Large models are taken a few at a time. Until the first read, they are assumed to be large.
-		n := min(len(targets), max(1, loadBytes/int(cmp.Or(v.modelBytes.Load(), loadBytes/64))))
+		n := v.chunk(len(targets))
 		if err := v.writeChunk(ctx, targets[:n]); err != nil {
 			return err
 		}
 		targets = targets[n:]
 	}
 	return nil
+}
+
+// chunk returns how many of the models to read at once. Until the first read, they are assumed to be large.
+func (v *View[M]) chunk(models int) int {
+	return min(models, max(1, loadBytes/int(cmp.Or(v.modelBytes.Load(), loadBytes/64))))
 }
 
 func (v *View[M]) writeChunk(ctx context.Context, targets []*target) error {
@@ -136,7 +144,7 @@ func (v *View[M]) merge(t *target, record *storage.Record) (*state, error) {
 		return nil, err
 	}
 	wasLive, changed := s.live(), s.untidy
-	t.conflicts = nil
+	t.conflicts, t.waited = nil, t.waited || s.waiting()
 	report := func(conflict Conflict) {
 		if !slices.Contains(t.conflicts, conflict) {
 			t.conflicts = append(t.conflicts, conflict)
@@ -156,11 +164,11 @@ func (v *View[M]) merge(t *target, record *storage.Record) (*state, error) {
 		c.applied = s.absorb(c, report)
 		changed = changed || c.applied
 	}
-	t.live = s.live()
+	t.waiting = s.waiting()
 	if !changed {
 		return nil, nil //nolint:nilnil // nothing to write is no error
 	}
-	t.visible = wasLive || t.live
+	t.visible = wasLive || s.live()
 	if *record, err = s.record(t.id, record.Version); err != nil {
 		return nil, errors.New("the model cannot be stored as JSON")
 	}

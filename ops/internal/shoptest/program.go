@@ -83,6 +83,7 @@ func Declare(js jetstream.JetStream, faults Faults) (*ratchet.Engine, error) {
 
 	profiles := view.New[profile](engine, view.Config{Name: "profiles", Stream: "EVENTS", Subjects: []string{"events.profile"}})
 	view.OnCreate(profiles, "created", func(e view.Event[customer]) profile { return profile{view.Set(e.Body.Name)} })
+	view.OnUpdate(profiles, "renamed", func(e view.Event[customer]) profile { return profile{view.Set(e.Body.Name)} })
 
 	inbox.New(engine, inbox.Config[refund]{
 		Name: "refunds", ID: func(r refund) string { return r.ID },
