@@ -86,12 +86,12 @@ func publishPayments(r *rig, js jetstream.JetStream, n int, sleeps bool) {
 // With sleepers, jobs that are not due are left.
 func paymentsAtRest(r *rig, js jetstream.JetStream, n int, sleepers bool) bool {
 	events, err := js.Stream(r.ctx, "RATCHET_INBOX_bench")
-	if err != nil || events.CachedInfo().State.Msgs != uint64(n) { //nolint:gosec // a count
+	if err != nil || events.CachedInfo().State.Msgs != uint64(n)+1 { //nolint:gosec // a count, and the epoch's mark
 		return false
 	}
 	jobs := must(js.Consumer(r.ctx, "RATCHET_JOBS_bench", "payments")).CachedInfo()
-	heartbeatsAndTickets := must(js.Stream(r.ctx, "RATCHET_STATE_bench")).CachedInfo().State.Msgs
-	return jobs.NumPending == 0 && heartbeatsAndTickets == 1 && (sleepers || jobs.NumAckPending == 0)
+	tickets := must(js.Stream(r.ctx, "RATCHET_STATE_bench")).CachedInfo().State.Msgs - 2 // the heartbeat and the mark
+	return jobs.NumPending == 0 && tickets == 0 && (sleepers || jobs.NumAckPending == 0)
 }
 
 // compareSteps times both sides from events in a stream to their last durable write.

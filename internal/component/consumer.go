@@ -39,11 +39,10 @@ type Consumer struct {
 // Source feeds a queue from the consumer, which it creates or updates.
 func (c Consumer) Source(route func(*intake.Message) (key string, routed any)) queue.Source {
 	return queue.Source{Stream: c.Stream, Consumer: c.Name, AckWait: c.AckWait, Route: route, Prepare: func(ctx context.Context) error {
-		stream, err := c.open(ctx)
-		if err != nil {
+		if _, err := c.open(ctx); err != nil {
 			return err
 		}
-		return c.create(ctx, stream)
+		return c.create(ctx)
 	}}
 }
 
@@ -60,7 +59,7 @@ func (c Consumer) Rewind(ctx context.Context) error {
 	if err := stream.DeleteConsumer(ctx, c.Name); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return store.Failed("delete the consumer of", c.Stream, err)
 	}
-	return c.create(ctx, stream)
+	return c.create(ctx)
 }
 
 // open returns the stream, once it has checked that the consumer can work and is ours to change.
@@ -83,8 +82,8 @@ func (c Consumer) open(ctx context.Context) (jetstream.Stream, error) {
 	return stream, CheckOwner(existing.CachedInfo(), c.Engine.Config().Name)
 }
 
-func (c Consumer) create(ctx context.Context, stream jetstream.Stream) error {
-	_, err := stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+func (c Consumer) create(ctx context.Context) error {
+	_, err := intake.WithinLimits(ctx, c.Engine.Env().JS.CreateOrUpdateConsumer, c.Stream, jetstream.ConsumerConfig{
 		Durable: c.Name, FilterSubjects: c.Subjects, DeliverPolicy: jetstream.DeliverAllPolicy,
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: c.AckWait, MaxDeliver: -1, MaxAckPending: c.MaxAckPending,
 		Metadata: map[string]string{OwnerKey: c.Engine.Config().Name},

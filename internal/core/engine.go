@@ -45,7 +45,7 @@ type Engine struct {
 	notes   *notes.Store
 	metrics *telemetry.Metrics
 
-	streams      []ownStream
+	streams      []*ownStream
 	queues       []*queue.Queue
 	types        []Type
 	activities   []Activity

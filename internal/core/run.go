@@ -37,12 +37,15 @@ func (e *Engine) Run(ctx context.Context) error {
 	work, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
 
+	defer e.observe()()
 	var background, services sync.WaitGroup
 	background.Go(func() { e.limitDrain(stop, work, func() { cancel(); abort() }) })
 	if e.env.Health.Persist(stop, enginePart, func() error { return e.setUp(stop) }) == nil {
 		e.env.Health.Report(enginePart, nil)
-		defer e.observe()()
 		background.Go(func() { e.every(work, e.beat) })
+		for _, own := range e.streams {
+			background.Go(func() { e.every(work, func(ctx context.Context) error { return e.watch(ctx, own) }) })
+		}
 		background.Go(func() { e.every(stop, e.sweep) })
 		background.Go(func() { _ = e.recount(stop); e.every(stop, e.recount) })
 		for _, service := range e.services {
@@ -86,7 +89,7 @@ func (e *Engine) setUp(ctx context.Context) error {
 	if !e.env.JS.Conn().IsConnected() {
 		return wire.ErrDisconnected
 	}
-	if err := e.createStreams(ctx); err != nil {
+	if err := e.setUpStreams(ctx); err != nil {
 		return err
 	}
 	if _, err := e.env.Tickets.List(ctx); err != nil {
@@ -107,9 +110,6 @@ func (e *Engine) every(ctx context.Context, step func(context.Context) error) {
 func (e *Engine) beat(ctx context.Context) error {
 	problem := e.Ready()
 	err := e.env.Lease.Renew(ctx, e.heartbeat())
-	if errors.Is(err, nats.ErrNoResponders) {
-		err = errors.Join(err, e.createStreams(ctx)) // in case they were deleted
-	}
 	if ctx.Err() == nil {
 		e.env.Health.Report("heartbeat", err)
 	}
@@ -130,7 +130,9 @@ func (e *Engine) leave(ctx context.Context) {
 	defer cancel()
 	if err := e.env.Lease.Release(ctx); err != nil {
 		e.env.Log.Warn("could not sign off: other instances take over when the lease ends", "error", err.Error())
+		return
 	}
+	e.leaveMarks(ctx)
 }
 
 // Ready returns nil while the engine can work, or else why it cannot.

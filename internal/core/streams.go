@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -22,7 +23,17 @@ var ErrNoState = errors.New("no state is stored")
 
 type ownStream struct {
 	*store.Stream
+	role      string
 	retention jetstream.RetentionPolicy
+	onLoss    []func(Epoch)
+
+	// epoch is nil until the stream has been checked.
+	epoch atomic.Pointer[Epoch]
+	// known is the latest mark that the stream is known to have held.
+	known atomic.Pointer[position]
+	// checked says that this instance has seen the mark itself, and generation was the stream's then.
+	checked    bool
+	generation uint64
 }
 
 // NewStream declares a stream RATCHET_{ROLE}_{name} on ratchet.{name}.{role}.>, which keeps one message a key.
@@ -35,7 +46,7 @@ func (e *Engine) NewStream(role string, retention jetstream.RetentionPolicy) *st
 		}
 	}
 	stream := store.Own(e.env.JS, e.wire, name, "ratchet."+e.config.Name+"."+role+".")
-	e.streams = append(e.streams, ownStream{stream, retention})
+	e.streams = append(e.streams, &ownStream{Stream: stream, role: role, retention: retention})
 	return stream
 }
 
@@ -45,7 +56,10 @@ func (e *Engine) Attach(ctx context.Context) error {
 		return err
 	}
 	for _, own := range e.streams {
-		_, err := open(ctx, own.Stream)
+		info, err := open(ctx, own.Stream)
+		if err == nil && own.epoch.Load() == nil {
+			err = own.readEpoch(ctx, info)
+		}
 		// Another stream may be missing because the feature that needs it has never been on.
 		if missing := errors.Is(err, jetstream.ErrStreamNotFound); missing && own.Stream == e.env.State {
 			return fmt.Errorf("%w for %s", ErrNoState, e.config.Name)
@@ -72,34 +86,72 @@ func open(ctx context.Context, stream *store.Stream) (*jetstream.StreamInfo, err
 	return info, err
 }
 
-func (e *Engine) createStreams(ctx context.Context) error {
+// setUpStreams fails on a stream that may be in another format, and without the state stream, which everything
+// needs. Any other that cannot be made or written holds up only what needs it.
+func (e *Engine) setUpStreams(ctx context.Context) error {
 	replicas, err := e.replicas(ctx)
 	if err != nil {
 		return err
 	}
 	for _, own := range e.streams {
 		info, err := open(ctx, own.Stream)
-		switch {
-		case errors.Is(err, jetstream.ErrStreamNotFound):
-			_, err = e.env.JS.CreateStream(ctx, jetstream.StreamConfig{
-				Name: own.Name(), Subjects: []string{own.Subject(">")}, Metadata: map[string]string{formatKey: format},
-				Retention: own.retention, MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew,
-				Storage: jetstream.FileStorage, Replicas: replicas, AllowDirect: true, AllowMsgTTL: true,
-			})
-		case err == nil && info.Config.Replicas < replicas:
-			info.Config.Replicas = replicas
-			_, err = e.env.JS.UpdateStream(ctx, info.Config)
-		case err == nil:
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			continue
+		} else if err != nil {
+			return err
 		}
-		if err != nil {
-			return fmt.Errorf("set up stream %s: %w", own.Name(), err)
+		if info.Config.Replicas < replicas {
+			info.Config.Replicas = replicas
+			if _, err := e.env.JS.UpdateStream(ctx, info.Config); err != nil {
+				return store.Failed("set up", own.Name(), err)
+			}
 		}
-		if _, err := open(ctx, own.Stream); err != nil {
+		if err := e.recall(ctx, own); err != nil {
+			return err
+		}
+	}
+	for _, own := range e.streams {
+		if err := e.watch(ctx, own); err != nil && own.Stream == e.env.State {
 			return err
 		}
 	}
 	return nil
+}
+
+// watch makes a stream if it is missing, and finds out whether it has lost its contents.
+func (e *Engine) watch(ctx context.Context, own *ownStream) error {
+	info, err := open(ctx, own.Stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		info, err = e.create(ctx, own)
+	}
+	if err == nil {
+		own.MakeRoom(ctx, info)
+		err = e.checkEpoch(ctx, own, info)
+	}
+	if ctx.Err() == nil {
+		e.env.Health.Report(own.role+" stream", err)
+	}
+	return err
+}
+
+func (e *Engine) create(ctx context.Context, own *ownStream) (*jetstream.StreamInfo, error) {
+	replicas, err := e.replicas(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = store.Create(func(maxBytes int64, metadata map[string]string) error {
+		metadata[formatKey], metadata[markedKey] = format, marked
+		_, err := e.env.JS.CreateStream(ctx, jetstream.StreamConfig{
+			Name: own.Name(), Subjects: []string{own.Subject(">")}, Metadata: metadata, MaxBytes: maxBytes,
+			Retention: own.retention, MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew,
+			Storage: jetstream.FileStorage, Replicas: replicas, AllowDirect: true, AllowMsgTTL: true,
+		})
+		return err
+	})
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+		return nil, fmt.Errorf("set up stream %s: %w", own.Name(), err)
+	}
+	return open(ctx, own.Stream)
 }
 
 // replicas goes by the sources that exist, so that a missing one holds up only its own queue.

@@ -85,7 +85,7 @@ func (s *Syncer) wanted(ctx context.Context) ([]string, error) {
 	filters := s.filters(s.kinds)
 	for _, instance := range instances {
 		for _, filter := range instance.Follows {
-			if strings.HasPrefix(filter, s.source.Subject("")) {
+			if filter, ours := s.source.Adopt(filter); ours {
 				filters = append(filters, filter)
 			} else if !s.consumer.prepared {
 				return nil, fmt.Errorf("a running program named %q syncs another bucket: stop it, or choose another name", s.config.Name)
@@ -165,7 +165,7 @@ func (s *Syncer) createConsumer(ctx context.Context, source *jetstream.StreamInf
 		Durable: s.config.Consumer, DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy, AckPolicy: jetstream.AckExplicitPolicy,
 	}
 	s.configure(&config, filters)
-	created, err := s.env.JS.CreateConsumer(ctx, s.source.Name(), config)
+	created, err := intake.WithinLimits(ctx, s.env.JS.CreateConsumer, s.source.Name(), config)
 	if err != nil {
 		return nil, store.Failed("create the consumer of", s.source.Name(), err)
 	}
@@ -200,6 +200,6 @@ func (s *Syncer) adoptConsumer(ctx context.Context, info *jetstream.ConsumerInfo
 		return err
 	}
 	s.configure(&config, filters)
-	_, err = s.env.JS.UpdateConsumer(ctx, s.source.Name(), config)
+	_, err = intake.WithinLimits(ctx, s.env.JS.UpdateConsumer, s.source.Name(), config)
 	return store.Failed("update the consumer of", s.source.Name(), err)
 }

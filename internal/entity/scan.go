@@ -88,7 +88,10 @@ func (s *Syncer) Scan(ctx context.Context, types []string, after uint64, visit f
 func (s *Syncer) openScan(ctx context.Context, name string, kinds []*Kind) (total, through uint64, err error) {
 	ctx, cancel := s.env.WhileConnected(ctx, consumerLimit)
 	defer cancel()
-	created, err := s.env.JS.CreateConsumer(ctx, s.source.Name(), jetstream.ConsumerConfig{
+	if _, err := s.source.Open(ctx); err != nil { // the filters of a mirror depend on it
+		return 0, 0, err
+	}
+	created, err := intake.WithinLimits(ctx, s.env.JS.CreateConsumer, s.source.Name(), jetstream.ConsumerConfig{
 		Name: name, FilterSubjects: s.filters(kinds), DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy,
 		AckPolicy: jetstream.AckNonePolicy, HeadersOnly: true, MemoryStorage: true, InactiveThreshold: 15 * time.Minute,
 	})

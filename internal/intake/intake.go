@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"sync"
@@ -36,18 +37,21 @@ type Puller struct {
 	inbox   string
 	sub     *nats.Subscription
 	deliver func(*Message)
+	// maxBatch is the consumer's limit on a pull, once a pull has run into it.
+	maxBatch int
 
 	mu    sync.Mutex
 	pulls int
 	left  int
 	heard bool
 	ended chan error
+	acks  ackCheck
 }
 
 // Open prepares to pull. Messages go to deliver one at a time, also those of a pull that was given up on.
 func Open(js jetstream.JetStream, stream, consumer string, deliver func(*Message)) (*Puller, error) {
 	p := &Puller{
-		Expiry: expiry, conn: js.Conn(), inbox: js.Conn().NewInbox() + ".", deliver: deliver,
+		Expiry: expiry, conn: js.Conn(), inbox: js.Conn().NewInbox() + ".", deliver: deliver, maxBatch: math.MaxInt,
 		request: store.APIPrefix(js) + "CONSUMER.MSG.NEXT." + stream + "." + consumer,
 	}
 	var err error
@@ -64,6 +68,23 @@ var ErrByteLimit = errors.New("the pull reached its byte limit")
 // Pull asks for up to count messages and maxBytes (0 for any size), and returns once they
 // are delivered or the pull has expired. After an error, check that the consumer still exists.
 func (p *Puller) Pull(ctx context.Context, count, maxBytes int) error {
+	for {
+		err := p.pull(ctx, min(count, p.maxBatch), maxBytes)
+		limit, limited := errors.AsType[batchLimitError](err)
+		if !limited || int(limit) >= p.maxBatch {
+			return err
+		}
+		p.maxBatch = int(limit)
+	}
+}
+
+type batchLimitError int
+
+func (e batchLimitError) Error() string {
+	return fmt.Sprintf("a pull may ask for at most %d messages", int(e))
+}
+
+func (p *Puller) pull(ctx context.Context, count, maxBytes int) error {
 	if !p.conn.IsConnected() {
 		return wire.ErrDisconnected
 	}
@@ -92,7 +113,7 @@ func (p *Puller) Pull(ctx context.Context, count, maxBytes int) error {
 			p.heard = false
 			p.mu.Unlock()
 			if !heard {
-				return errSilent
+				return p.orRefused(errSilent, p.request)
 			}
 		}
 	}
@@ -100,6 +121,10 @@ func (p *Puller) Pull(ctx context.Context, count, maxBytes int) error {
 
 func (p *Puller) receive(m *nats.Msg) {
 	status := wire.Status(m)
+	if m.Reply == "" && m.Subject == p.inbox+ackReply {
+		p.ackAnswered(status)
+		return
+	}
 	if status == "" {
 		p.deliver(newMessage(p.conn, m))
 	}
@@ -109,7 +134,9 @@ func (p *Puller) receive(m *nats.Msg) {
 	var err error
 	switch {
 	case status == "":
-		if p.left--; p.left != 0 {
+		p.acks.subject = m.Reply
+		p.left--
+		if p.left != 0 {
 			return
 		}
 	case m.Subject == p.inbox+strconv.Itoa(p.pulls):
@@ -124,6 +151,10 @@ func (p *Puller) receive(m *nats.Msg) {
 }
 
 func statusError(status, description string) error {
+	var limit batchLimitError
+	if _, err := fmt.Sscanf(description, "Exceeded MaxRequestBatch of %d", &limit); err == nil {
+		return limit
+	}
 	switch {
 	case status == "408", status == "404", description == "Batch Completed":
 		return nil

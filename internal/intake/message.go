@@ -24,14 +24,18 @@ type Message struct {
 	reply string
 }
 
-func newMessage(conn *nats.Conn, m *nats.Msg) *Message {
-	// The reply is $JS.ACK.[domain.account.]stream.consumer.deliveries.seq.consumerSeq.time.pending[.more].
-	skip := 4
-	if strings.Count(m.Reply, ".") > 8 {
-		skip = 6
+// ackPrefixTokens returns how many tokens of an ack's subject name the consumer.
+// The subject is $JS.ACK.[domain.account.]stream.consumer.deliveries.seq.consumerSeq.time.pending[.more].
+func ackPrefixTokens(subject string) int {
+	if strings.Count(subject, ".") > 8 {
+		return 6
 	}
+	return 4
+}
+
+func newMessage(conn *nats.Conn, m *nats.Msg) *Message {
 	var fields [5]uint64
-	i := -skip
+	i := -ackPrefixTokens(m.Reply)
 	for token := range strings.SplitSeq(m.Reply, ".") {
 		if 0 <= i && i < len(fields) {
 			fields[i], _ = strconv.ParseUint(token, 10, 63) // the server wrote it

@@ -22,7 +22,6 @@ type Lease struct {
 
 	state   *store.Stream
 	current atomic.Pointer[Term]
-	seq     atomic.Uint64
 }
 
 // Term is an unbroken run of heartbeats. Work begun in a term that has lapsed may have been taken over.
@@ -30,10 +29,19 @@ type Term struct {
 	began time.Time
 	// until counts from began, so that it follows the monotonic clock.
 	until atomic.Int64
+
+	state      *store.Stream
+	generation uint64
 }
 
 // Holds reports whether the term has not lapsed.
-func (t *Term) Holds() bool { return t != nil && int64(time.Since(t.began)) < t.until.Load() }
+func (t *Term) Holds() bool {
+	return t != nil && int64(time.Since(t.began)) < t.until.Load() && !t.StateLost()
+}
+
+// StateLost reports whether the state stream was lost since the term began.
+// A sequence from before may then be that of any other message.
+func (t *Term) StateLost() bool { return t != nil && t.state.Generation() != t.generation }
 
 // Age returns how long ago the term began.
 func (t *Term) Age() time.Duration { return time.Since(t.began) }
@@ -52,14 +60,12 @@ func (l *Lease) Interval() time.Duration { return l.Length / 5 }
 // Renew writes a heartbeat that carries report.
 func (l *Lease) Renew(ctx context.Context, report []byte) error {
 	asked := time.Now()
-	seqs, err := l.state.Put(ctx, store.Write{Key: keyPrefix + l.Instance, Data: report})
-	if err != nil {
+	if _, err := l.state.Put(ctx, store.Write{Key: keyPrefix + l.Instance, Data: report}); err != nil {
 		return err
 	}
-	l.seq.Store(seqs[0])
 	term := l.Term()
 	if !term.Holds() {
-		term = &Term{began: asked}
+		term = &Term{began: asked, state: l.state, generation: l.state.Generation()}
 	}
 	// The owner stops trusting its lease before the others do.
 	term.until.Store(int64(asked.Sub(term.began) + l.Length - l.Interval()))
@@ -70,7 +76,11 @@ func (l *Lease) Renew(ctx context.Context, report []byte) error {
 // Release removes the heartbeat, so that anything left behind is taken over at once.
 func (l *Lease) Release(ctx context.Context) error {
 	l.current.Store(nil)
-	_, err := l.state.Delete(ctx, l.seq.Load())
+	beats, err := l.state.GetFresh(ctx, keyPrefix+l.Instance)
+	if err != nil || beats[0].Seq == 0 {
+		return err
+	}
+	_, err = l.state.Delete(ctx, beats[0].Seq)
 	return err
 }
 

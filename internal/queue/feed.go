@@ -19,6 +19,8 @@ const (
 	// but a consumer on a large stream is also slow to create or describe.
 	firstPrepareLimit = 5 * time.Second
 	lastPrepareLimit  = 5 * time.Minute
+	// failedPulls in a row make the instance unready. One or two are usual in a change of leader.
+	failedPulls = 3
 )
 
 // Source is a pull consumer, with explicit acks, that feeds a queue.
@@ -55,6 +57,8 @@ type feed struct {
 	// largest is about the size of the largest recent message, or 0 before the first.
 	largest int
 	closed  bool
+	// failures counts the pulls that have failed since one worked. Only the feed's goroutine uses it.
+	failures int
 	// latest is the last delivery, if the consumer had more after it.
 	latest *intake.Message
 }
@@ -189,14 +193,25 @@ func (q *Queue) pull(stop, work context.Context, f *feed, puller *intake.Puller)
 			f.Disturbed()
 		}
 		if err != nil && !errors.Is(err, intake.ErrByteLimit) {
-			q.env.Log.Debug("pull failed", "consumer", f.Consumer, "error", err.Error())
+			q.pullFailed(stop, f, err)
 			return
 		}
+		f.failures = 0
+		q.env.Health.Report("pulls from "+f.part(), nil)
+		q.env.Health.Report("acks to "+f.part(), puller.CheckAcks())
 		q.mu.Lock()
 		if f.latest == latest {
 			f.latest = nil // other instances took the rest
 		}
 		q.mu.Unlock()
+	}
+}
+
+func (q *Queue) pullFailed(stop context.Context, f *feed, err error) {
+	q.env.Log.Debug("pull failed", "consumer", f.Consumer, "error", err.Error())
+	f.failures++
+	if f.failures >= failedPulls && stop.Err() == nil {
+		q.env.Health.Report("pulls from "+f.part(), err)
 	}
 }
 

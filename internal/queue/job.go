@@ -8,6 +8,7 @@ import (
 	json "github.com/goccy/go-json"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/ratchet/ratchet/internal/intake"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 )
@@ -82,7 +83,7 @@ func (q *Queue) jobSource() Source {
 	return Source{
 		Stream: q.env.Jobs.Name(), Consumer: q.Name, AckWait: ackWait,
 		Prepare: func(ctx context.Context) error {
-			_, err := q.env.JS.CreateOrUpdateConsumer(ctx, q.env.Jobs.Name(), jetstream.ConsumerConfig{
+			_, err := intake.WithinLimits(ctx, q.env.JS.CreateOrUpdateConsumer, q.env.Jobs.Name(), jetstream.ConsumerConfig{
 				Durable: q.Name, FilterSubject: q.env.Jobs.Subject(q.Name + ".>"),
 				AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxDeliver: -1, MaxAckPending: -1,
 			})

@@ -77,7 +77,7 @@ func (ts *Tickets) Held(ctx context.Context, claims []Claim) ([]bool, error) {
 }
 
 func (ts *Tickets) closedBySweep(claim Claim) bool {
-	if claim.Seq == 0 || claim.Seq > ts.listing.Through {
+	if claim.Seq == 0 || claim.Seq > ts.listing.Through || ts.listing.Generation != ts.state.Generation() {
 		return false
 	}
 	return !slices.ContainsFunc(ts.listing.Keys, func(key string) bool { return key[len(ticketPrefix):] == claim.Ticket })

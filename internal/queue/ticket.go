@@ -113,6 +113,7 @@ func (t *Ticket) Put(ctx context.Context, writes ...store.Write) ([]uint64, erro
 // Close commits the claims on keys, which must be distinct and still listed. If the ticket was taken
 // over meanwhile, what we sent may have landed on top of something newer, so it asks to Recover them.
 func (t *Ticket) Close(ctx context.Context, keys []string) error {
+	t.revoked = t.revoked || t.seq != 0 && t.term.StateLost()
 	if t.seq != 0 && !t.revoked {
 		if err := t.narrow(ctx, keys); err != nil {
 			return err

@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
+	"math"
 	"slices"
+	"strings"
 	"time"
 
 	json "github.com/goccy/go-json"
@@ -19,38 +21,50 @@ const ListPage = 100_000
 type Listing struct {
 	// Keys is sorted.
 	Keys []string
-	// Through is a sequence that the stream had reached before the keys were listed.
-	Through uint64
+	// Through is a sequence that the stream had reached, in Generation, before the keys were listed.
+	Through, Generation uint64
 	// Now is the server's time.
 	Now time.Time
 }
 
 type listPage struct {
-	Error  *jetstream.APIError    `json:"error"`
-	Total  int                    `json:"total"`
-	Now    time.Time              `json:"ts"`
-	Config jetstream.StreamConfig `json:"config"`
-	State  struct {
-		LastSeq  uint64            `json:"last_seq"`
-		Subjects map[string]uint64 `json:"subjects"`
-	} `json:"state"`
+	jetstream.StreamInfo
+	Error *jetstream.APIError `json:"error"`
+	Total int                 `json:"total"`
 }
 
 // List returns the keys that match filter, without their values. The server pages at ListPage keys;
 // past that, a key can be missed when others are removed meanwhile.
 func (s *Stream) List(ctx context.Context, filter string) (Listing, error) {
-	var listing Listing
-	for {
-		page, err := s.listFrom(ctx, filter, len(listing.Keys))
+	l, err := s.opened(ctx)
+	if err != nil {
+		return Listing{}, err
+	}
+	listing := Listing{Generation: s.Generation()}
+	if l.direct && s.remote(l) {
+		counts, err := s.count(ctx, l, filter)
 		if err != nil {
-			return Listing{}, s.failed("list", err)
+			return Listing{}, err
 		}
+		if counts[0].Total > s.room()/longestKey {
+			listing.Through, listing.Now = counts[0].State.LastSeq, counts[0].TimeStamp
+			listing.Keys, err = s.walk(ctx, l, filter, listing.Through)
+			slices.Sort(listing.Keys)
+			return listing, err
+		}
+	}
+	for {
+		pages, err := s.pages(ctx, l, len(listing.Keys), filter)
+		if err != nil {
+			return Listing{}, err
+		}
+		page := &pages[0]
 		if listing.Keys == nil {
-			listing.Through, listing.Now = page.State.LastSeq, page.Now
-			s.learn(page.Config)
+			listing.Through, listing.Now = page.State.LastSeq, page.TimeStamp
+			s.learn(&page.StreamInfo, l.prefix)
 		}
 		for subject := range page.State.Subjects {
-			listing.Keys = append(listing.Keys, s.Key(subject))
+			listing.Keys = append(listing.Keys, strings.TrimPrefix(subject, l.prefix))
 		}
 		if len(listing.Keys) >= page.Total || len(page.State.Subjects) == 0 {
 			slices.Sort(listing.Keys)
@@ -60,30 +74,46 @@ func (s *Stream) List(ctx context.Context, filter string) (Listing, error) {
 	}
 }
 
-func (s *Stream) listFrom(ctx context.Context, filter string, offset int) (*listPage, error) {
-	var reply []byte
-	err := s.wire.All(ctx, wire.Requests{
-		Count: 1, Window: 1,
-		Request: func(_ int, m *nats.Msg) {
-			m.Subject, m.Data = s.api+"STREAM.INFO."+s.name, Encode(struct {
-				Filter string `json:"subjects_filter"`
-				Offset int    `json:"offset"`
-			}{s.prefix + filter, offset})
-		},
-		Reply: func(_ int, m *nats.Msg) (bool, error) {
-			reply = m.Data
-			return false, nil
-		},
-	})
+// Count returns how many keys match each filter, as the stream's leader has them. The replies are small.
+func (s *Stream) Count(ctx context.Context, filters ...string) ([]int, error) {
+	l, err := s.opened(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var page listPage
-	if err := json.Unmarshal(reply, &page); err != nil {
-		return nil, err
+	pages, err := s.count(ctx, l, filters...)
+	counts := make([]int, len(pages))
+	for i := range pages {
+		counts[i] = pages[i].Total
 	}
-	if page.Error != nil {
-		return nil, page.Error
+	return counts, err
+}
+
+// count asks for the page after the last, which has the total and no keys.
+func (s *Stream) count(ctx context.Context, l *layout, filters ...string) ([]listPage, error) {
+	return s.pages(ctx, l, math.MaxInt32-ListPage, filters...)
+}
+
+func (s *Stream) pages(ctx context.Context, l *layout, offset int, filters ...string) ([]listPage, error) {
+	replies := make([][]byte, len(filters))
+	err := s.wire.All(ctx, wire.Requests{
+		Count: len(filters), Window: apiWindow,
+		Request: func(i int, m *nats.Msg) {
+			m.Subject, m.Data = s.api+"STREAM.INFO."+s.name, Encode(struct {
+				Filter string `json:"subjects_filter"`
+				Offset int    `json:"offset"`
+			}{l.prefix + filters[i], offset})
+		},
+		Reply: func(i int, m *nats.Msg) (bool, error) {
+			replies[i] = m.Data // a long one would hold up every other reply if it were decoded here
+			return false, nil
+		},
+	})
+	pages := make([]listPage, len(filters))
+	for i := 0; err == nil && i < len(pages); i++ {
+		err = json.Unmarshal(replies[i], &pages[i])
+		if pages[i].Error != nil {
+			err = pages[i].Error
+		}
 	}
-	return &page, nil
+	return pages, s.failed("list", err)
 }

@@ -3,26 +3,15 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strconv"
-	"time"
-
-	json "github.com/goccy/go-json"
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/ratchet/ratchet/internal/wire"
 )
 
+// A server before 2.15 answers a multi-get by scanning every block between the oldest and the newest key that it
+// finds. So it gets one only for many keys, and after a run of misses such as a backfill's.
 const (
-	// multiSize stays under the server's limit of 1,024 results.
-	multiSize  = 500
-	notFound   = "404"
-	endOfBatch = "204"
+	manyKeys    = 16
+	runOfMisses = 500
 )
-
-var errPartial = errors.New("incomplete multi-get")
 
 // Query picks one message: the last one of key Last, or the first one of key Next at or after Seq.
 // Either key may hold wildcards.
@@ -32,38 +21,108 @@ type Query struct {
 	Seq  uint64 `json:"seq,omitempty"`
 }
 
-// Consistent reports whether Get is as fresh as GetFresh.
-func (s *Stream) Consistent() bool { return !s.direct.Load() || s.own && !s.replicated.Load() }
+// Consistent reports whether Get is as fresh as GetFresh. It is not for a stream that allows direct gets,
+// even with one replica: a mirror of the stream answers them too.
+func (s *Stream) Consistent() bool {
+	l := s.layout.Load()
+	return l.known && !l.direct
+}
 
 // Get returns the last entry of each key, in order. Keys must be distinct and hold no wildcards.
-// A lagging replica may answer, so act on the result only through a conditional write, or see Consistent.
+// A lagging replica or mirror may answer, so act on the result only through a conditional write.
 func (s *Stream) Get(ctx context.Context, keys ...string) ([]Entry, error) {
-	if !s.direct.Load() {
-		return s.fromLeader(ctx, lastOf(keys))
+	if len(keys) == 0 {
+		return nil, nil
 	}
-	// An older server answers a multi-get by scanning every block between the oldest and newest key asked for.
-	if s.recent.Load() && len(keys) > 1 {
-		if entries, err := s.multiGet(ctx, keys); !errors.Is(err, errPartial) {
-			return entries, s.failed("read", err)
+	l, err := s.opened(ctx)
+	if err != nil {
+		return nil, err
+	}
+	answers, err := s.getAny(ctx, l, keys)
+	if slices.ContainsFunc(answers, answer.found) {
+		s.misses.Store(0)
+	} else {
+		s.misses.Add(int64(len(keys)))
+	}
+	return entriesOf(answers), err
+}
+
+func (s *Stream) getAny(ctx context.Context, l *layout, keys []string) ([]answer, error) {
+	if !l.direct {
+		return s.fromLeader(ctx, l, lastOf(keys))
+	}
+	if l.recent && len(keys) > 1 || len(keys) >= manyKeys && s.misses.Load() >= runOfMisses {
+		if answers, err := s.multiGet(ctx, l, keys); !errors.Is(err, errPartial) {
+			return answers, err
 		}
 	}
-	return s.fromReplica(ctx, lastOf(keys))
+	return s.fromReplica(ctx, l, lastOf(keys))
 }
 
 // GetFresh is Get that sees every write acknowledged before the call.
 func (s *Stream) GetFresh(ctx context.Context, keys ...string) ([]Entry, error) {
-	if s.Consistent() {
-		return s.Get(ctx, keys...)
+	if l := s.layout.Load(); s.single(l) && l.recent {
+		// A miss does not say who answered, but a hit in the same batch does.
+		answers, err := s.multiGet(ctx, l, keys, EpochKey)
+		if err == nil {
+			return s.confirm(ctx, l, lastOf(keys), answers)
+		} else if !errors.Is(err, errPartial) {
+			return make([]Entry, len(keys)), err
+		}
 	}
-	return s.fromLeader(ctx, lastOf(keys))
+	return s.Fetch(ctx, lastOf(keys)...)
 }
 
 // Fetch answers queries, in order, as freshly as GetFresh.
 func (s *Stream) Fetch(ctx context.Context, queries ...Query) ([]Entry, error) {
-	if s.direct.Load() && s.Consistent() {
-		return s.fromReplica(ctx, queries)
+	if len(queries) == 0 {
+		return nil, nil
 	}
-	return s.fromLeader(ctx, queries)
+	l, err := s.opened(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !l.direct || !s.single(l) && !s.remote(l) {
+		answers, err := s.fromLeader(ctx, l, queries)
+		return entriesOf(answers), err
+	}
+	answers, err := s.fromReplica(ctx, l, queries)
+	if err != nil {
+		return nil, err
+	}
+	return s.confirm(ctx, l, queries, answers)
+}
+
+// single reports whether a direct answer that bears the stream's name is the leader's.
+func (s *Stream) single(l *layout) bool { return s.own && l.direct && !l.replicated }
+
+// confirm replaces the direct answers that may be out of date.
+func (s *Stream) confirm(ctx context.Context, l *layout, queries []Query, answers []answer) ([]Entry, error) {
+	var doubted []int
+	for i, a := range answers {
+		if !s.single(l) || a.from != s.name {
+			doubted = append(doubted, i)
+		}
+	}
+	if len(doubted) > 0 && s.remote(l) {
+		var err error
+		if doubted, err = s.confirmLarge(ctx, l, queries, answers, doubted); err != nil {
+			return nil, err
+		}
+	}
+	fresh, err := s.fromLeader(ctx, l, pick(queries, doubted))
+	for n, i := range doubted {
+		answers[i] = fresh[n]
+	}
+	return entriesOf(answers), err
+}
+
+func pick[T any](all []T, positions []int) []T {
+	picked := make([]T, len(positions))
+	for n, i := range positions {
+		picked[n] = all[i]
+	}
+	return picked
 }
 
 func lastOf(keys []string) []Query {
@@ -74,99 +133,10 @@ func lastOf(keys []string) []Query {
 	return queries
 }
 
-func (s *Stream) ask(ctx context.Context, api string, window int, queries []Query, read func(*nats.Msg) (Entry, error)) ([]Entry, error) {
-	entries := make([]Entry, len(queries))
-	subject := s.api + api + s.name
-	return entries, s.failed("read", s.wire.All(ctx, wire.Requests{
-		Count: len(queries), Window: window,
-		Request: func(i int, m *nats.Msg) {
-			query := queries[i]
-			if query.Last != "" {
-				query.Last = s.prefix + query.Last
-			} else {
-				query.Next = s.prefix + query.Next
-			}
-			m.Subject, m.Data = subject, Encode(query)
-		},
-		Reply: func(i int, m *nats.Msg) (_ bool, err error) {
-			entries[i], err = read(m)
-			return false, err
-		},
-	}))
-}
-
-func (s *Stream) fromReplica(ctx context.Context, queries []Query) ([]Entry, error) {
-	return s.ask(ctx, "DIRECT.GET.", streamWindow, queries, s.directEntry)
-}
-
-func (s *Stream) directEntry(m *nats.Msg) (Entry, error) {
-	subject := m.Header.Get(jetstream.SubjectHeader)
-	if subject == "" {
-		if wire.Status(m) == notFound {
-			return Entry{}, nil
-		}
-		return Entry{}, fmt.Errorf("status %s %s", wire.Status(m), m.Header.Get("Description"))
+func entriesOf(answers []answer) []Entry {
+	entries := make([]Entry, len(answers))
+	for i, a := range answers {
+		entries[i] = a.Entry
 	}
-	seq, seqErr := strconv.ParseUint(m.Header.Get(jetstream.SequenceHeader), 10, 64)
-	at, timeErr := time.Parse(time.RFC3339Nano, m.Header.Get(jetstream.TimeStampHeaer))
-	return Entry{Key: s.Key(subject), Seq: seq, Time: at, Data: m.Data, Deleted: IsTombstone(m.Header)}, errors.Join(seqErr, timeErr)
-}
-
-func (s *Stream) fromLeader(ctx context.Context, queries []Query) ([]Entry, error) {
-	return s.ask(ctx, "STREAM.MSG.GET.", apiWindow, queries, func(m *nats.Msg) (Entry, error) {
-		var reply struct {
-			Error   *jetstream.APIError `json:"error"`
-			Message struct {
-				Subject string    `json:"subject"`
-				Seq     uint64    `json:"seq"`
-				Header  []byte    `json:"hdrs"`
-				Data    []byte    `json:"data"`
-				Time    time.Time `json:"time"`
-			} `json:"message"`
-		}
-		if err := json.Unmarshal(m.Data, &reply); err != nil {
-			return Entry{}, err
-		}
-		if reply.Error != nil {
-			if reply.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound {
-				return Entry{}, nil
-			}
-			return Entry{}, reply.Error
-		}
-		stored := reply.Message
-		header, _ := nats.DecodeHeadersMsg(stored.Header) // none, or unreadable: then it is no tombstone
-		return Entry{Key: s.Key(stored.Subject), Seq: stored.Seq, Time: stored.Time, Data: stored.Data, Deleted: IsTombstone(header)}, nil
-	})
-}
-
-func (s *Stream) multiGet(ctx context.Context, keys []string) ([]Entry, error) {
-	entries := make([]Entry, len(keys))
-	subjects := make([]string, len(keys))
-	position := make(map[string]int, len(keys))
-	for i, key := range keys {
-		subjects[i], position[key] = s.prefix+key, i
-	}
-	chunks := slices.Collect(slices.Chunk(subjects, multiSize))
-	return entries, s.wire.All(ctx, wire.Requests{
-		Count: len(chunks), Window: 4,
-		Request: func(i int, m *nats.Msg) {
-			m.Subject, m.Data = s.api+"DIRECT.GET."+s.name, Encode(struct {
-				Subjects []string `json:"multi_last"`
-			}{chunks[i]})
-		},
-		Reply: func(_ int, m *nats.Msg) (bool, error) {
-			switch status := wire.Status(m); {
-			case m.Header.Get(jetstream.SubjectHeader) != "":
-				entry, err := s.directEntry(m)
-				if i, ok := position[entry.Key]; ok {
-					entries[i] = entry
-				}
-				return true, err
-			case status == endOfBatch && m.Header.Get("Nats-Num-Pending") == "0",
-				status == notFound && m.Header.Get("Description") == "No Results":
-				return false, nil
-			}
-			return false, errPartial
-		},
-	})
+	return entries
 }

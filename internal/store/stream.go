@@ -2,7 +2,6 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -23,32 +22,48 @@ const (
 
 // Stream is a stream whose subjects are a prefix followed by a key.
 type Stream struct {
-	js     jetstream.JetStream
-	wire   *wire.Client
-	name   string
+	js   jetstream.JetStream
+	wire *wire.Client
+	name string
+	api  string
+	// prefix starts the subjects that are written. Those of a mirror are read under another.
 	prefix string
-	api    string
 	// via routes a bucket's writes into another JetStream domain or account.
 	via string
-	// own streams have no mirrors, which could answer a direct get with old data.
+	// own streams hold an EpochKey, and their layout is learnt again with each heartbeat.
 	own bool
 
-	direct, replicated atomic.Bool
-	// recent says that the server is 2.15 or later.
-	recent atomic.Bool
+	layout     atomic.Pointer[layout]
+	generation atomic.Pointer[generation]
+	// misses counts the keys that Get has asked for since it last found one.
+	misses atomic.Int64
 }
+
+// EpochKey is always present in the engine's own streams.
+const EpochKey = "epoch"
 
 // Own returns one of the engine's streams. It does no I/O.
 func Own(js jetstream.JetStream, client *wire.Client, name, prefix string) *Stream {
-	return &Stream{js: js, wire: client, name: name, prefix: prefix, api: APIPrefix(js), own: true}
+	s := newStream(js, client, name, prefix)
+	s.own = true
+	return s
 }
 
 // Bucket returns a KV bucket. It does no I/O.
 func Bucket(js jetstream.JetStream, client *wire.Client, bucket string) *Stream {
-	s := &Stream{js: js, wire: client, name: "KV_" + bucket, prefix: "$KV." + bucket + ".", api: APIPrefix(js)}
+	s := newStream(js, client, "KV_"+bucket, bucketPrefix(bucket))
 	if s.api != jetstream.DefaultAPIPrefix {
 		s.via = s.api
 	}
+	return s
+}
+
+func bucketPrefix(bucket string) string { return "$KV." + bucket + "." }
+
+func newStream(js jetstream.JetStream, client *wire.Client, name, prefix string) *Stream {
+	s := &Stream{js: js, wire: client, name: name, prefix: prefix, api: APIPrefix(js)}
+	s.layout.Store(&layout{prefix: prefix})
+	s.generation.Store(&generation{})
 	return s
 }
 
@@ -66,29 +81,19 @@ func APIPrefix(js jetstream.JetStream) string {
 // Name returns the stream's name.
 func (s *Stream) Name() string { return s.name }
 
-// Subject returns the subject that holds key.
-func (s *Stream) Subject(key string) string { return s.prefix + key }
+// Subject returns the subject that holds key. For a bucket that is a mirror, it is right only after Open.
+func (s *Stream) Subject(key string) string { return s.layout.Load().prefix + key }
 
 // Key is the inverse of Subject.
-func (s *Stream) Key(subject string) string { return strings.TrimPrefix(subject, s.prefix) }
-
-// Open checks that the stream exists and learns how it can be read. Until then, all reads go to its leader.
-func (s *Stream) Open(ctx context.Context) (*jetstream.StreamInfo, error) {
-	stream, err := s.js.Stream(ctx, s.name)
-	if err != nil {
-		return nil, s.failed("open", err)
-	}
-	info := stream.CachedInfo()
-	s.learn(info.Config)
-	return info, nil
+func (s *Stream) Key(subject string) string {
+	return strings.TrimPrefix(subject, s.layout.Load().prefix)
 }
 
-func (s *Stream) learn(config jetstream.StreamConfig) {
-	s.direct.Store(config.AllowDirect)
-	s.replicated.Store(config.Replicas > 1)
-	var major, minor int
-	_, _ = fmt.Sscanf(s.js.Conn().ConnectedServerVersion(), "%d.%d", &major, &minor) // unknown counts as old
-	s.recent.Store(major > 2 || minor >= 15)
+// Adopt takes what Subject returned before Open, here or on another instance, and returns what it does now.
+// It reports false for a subject of another stream.
+func (s *Stream) Adopt(subject string) (string, bool) {
+	key, ours := strings.CutPrefix(subject, s.prefix)
+	return s.Subject(key), ours
 }
 
 func (s *Stream) failed(verb string, err error) error { return Failed(verb, s.name, err) }

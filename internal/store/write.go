@@ -36,8 +36,12 @@ type Write struct {
 
 // ChecksOtherKeys reports whether a condition on another key than the written one is sure to be checked.
 // NATS 2.11.5 overlooks it when its two headers come in a certain order, and nats.go writes them in any.
-// Which version mended that is not known here, so all before 2.15 are distrusted.
-func (s *Stream) ChecksOtherKeys() bool { return s.recent.Load() }
+// Which version mended that is not known here, so all before 2.15 are distrusted. So is a replicated
+// stream: in the middle of an upgrade, its next leader may be an older server.
+func (s *Stream) ChecksOtherKeys() bool {
+	l := s.layout.Load()
+	return l.recent && !l.replicated
+}
 
 // Put makes the writes in order and returns their sequences, with 0 for each whose condition failed.
 // After an error, any of those with 0 may or may not have happened.
@@ -46,6 +50,8 @@ func (s *Stream) Put(ctx context.Context, writes ...Write) ([]uint64, error) {
 	header, expected := nats.Header{}, []string{""}
 	// In a cluster, the refusal of a conditional write overtakes the acks of earlier ones.
 	inOrder := !slices.ContainsFunc(writes, func(w Write) bool { return w.If != "" })
+	current := s.generation.Load()
+	highest := current.highest.Load()
 	err := s.wire.All(ctx, wire.Requests{
 		Count: len(writes), Window: streamWindow, InOrder: inOrder,
 		Request: func(i int, m *nats.Msg) {
@@ -84,6 +90,7 @@ func (s *Stream) Put(ctx context.Context, writes ...Write) ([]uint64, error) {
 			return false, nil
 		},
 	})
+	s.acknowledged(current, highest, seqs)
 	if err != nil && inOrder {
 		clear(seqs)
 	}
