@@ -161,7 +161,7 @@ func (in *instance) clean() {
 			}
 			for _, e := range entries {
 				bare := string(e.Data) == `{"end":"done"}`+"\n" || string(e.Data) == `{"end":"dead"}`+"\n"
-				if e.Seq != 0 && !bare && !strings.HasPrefix(e.Key, "instance.") && e.Key != "counts" {
+				if e.Seq != 0 && !bare && !strings.HasPrefix(e.Key, "instance.") && e.Key != "counts" && e.Key != "epoch" {
 					return fmt.Errorf("%s still has %s: %.300s", role, e.Key, e.Data)
 				}
 			}

@@ -125,7 +125,7 @@ func (own *ownStream) lossOf(m mark, info *jetstream.StreamInfo) Loss {
 		return ""
 	case known != nil && info.Created.After(known.Began):
 		return Deleted
-	case info.Config.Metadata[markedKey] != "" && (known != nil || info.State.LastSeq > 0 && info.State.FirstSeq > 1):
+	case info.Config.Metadata[markedKey] != "":
 		return Purged
 	case known != nil:
 		return Restored

@@ -120,12 +120,8 @@ func (e *Engine) setUpStreams(ctx context.Context) error {
 
 // watch makes a stream if it is missing, and finds out whether it has lost its contents.
 func (e *Engine) watch(ctx context.Context, own *ownStream) error {
-	info, err := open(ctx, own.Stream)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		info, err = e.create(ctx, own)
-	}
+	info, err := e.ensure(ctx, own)
 	if err == nil {
-		own.MakeRoom(ctx, info)
 		err = e.checkEpoch(ctx, own, info)
 	}
 	if ctx.Err() == nil {
@@ -134,13 +130,33 @@ func (e *Engine) watch(ctx context.Context, own *ownStream) error {
 	return err
 }
 
+// OpenStreams makes any of the program's streams that is missing, for a process that writes to them and never runs.
+func (e *Engine) OpenStreams(ctx context.Context) error {
+	for _, own := range e.streams {
+		if _, err := e.ensure(ctx, own); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Engine) ensure(ctx context.Context, own *ownStream) (*jetstream.StreamInfo, error) {
+	info, err := open(ctx, own.Stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return e.create(ctx, own)
+	} else if err == nil {
+		own.MakeRoom(ctx, info)
+	}
+	return info, err
+}
+
 func (e *Engine) create(ctx context.Context, own *ownStream) (*jetstream.StreamInfo, error) {
 	replicas, err := e.replicas(ctx)
 	if err != nil {
 		return nil, err
 	}
 	err = store.Create(func(maxBytes int64, metadata map[string]string) error {
-		metadata[formatKey], metadata[markedKey] = format, marked
+		metadata[formatKey] = format
 		_, err := e.env.JS.CreateStream(ctx, jetstream.StreamConfig{
 			Name: own.Name(), Subjects: []string{own.Subject(">")}, Metadata: metadata, MaxBytes: maxBytes,
 			Retention: own.retention, MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew,

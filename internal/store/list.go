@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -36,6 +37,19 @@ type listPage struct {
 // List returns the keys that match filter, without their values. The server pages at ListPage keys;
 // past that, a key can be missed when others are removed meanwhile.
 func (s *Stream) List(ctx context.Context, filter string) (Listing, error) {
+	var keys []string
+	listing, err := s.each(ctx, filter, func(key string) { keys = append(keys, key) })
+	listing.Keys = keys
+	return listing, err
+}
+
+// Each is List that visits the keys in order. Except through a leaf node, it holds only a page of them at a time.
+func (s *Stream) Each(ctx context.Context, filter string, visit func(key string)) error {
+	_, err := s.each(ctx, filter, visit)
+	return err
+}
+
+func (s *Stream) each(ctx context.Context, filter string, visit func(key string)) (Listing, error) {
 	l, err := s.opened(ctx)
 	if err != nil {
 		return Listing{}, err
@@ -48,27 +62,27 @@ func (s *Stream) List(ctx context.Context, filter string) (Listing, error) {
 		}
 		if counts[0].Total > s.room()/longestKey {
 			listing.Through, listing.Now = counts[0].State.LastSeq, counts[0].TimeStamp
-			listing.Keys, err = s.walk(ctx, l, filter, listing.Through)
-			slices.Sort(listing.Keys)
-			return listing, err
+			return listing, s.walk(ctx, l, filter, listing.Through, visit)
 		}
 	}
-	for {
-		pages, err := s.pages(ctx, l, len(listing.Keys), filter)
+	for offset, last := 0, ""; ; {
+		pages, err := s.pages(ctx, l, offset, filter)
 		if err != nil {
 			return Listing{}, err
 		}
 		page := &pages[0]
-		if listing.Keys == nil {
+		if offset == 0 {
 			listing.Through, listing.Now = page.State.LastSeq, page.TimeStamp
 			s.learn(&page.StreamInfo, l.prefix)
 		}
-		for subject := range page.State.Subjects {
-			listing.Keys = append(listing.Keys, strings.TrimPrefix(subject, l.prefix))
+		for _, subject := range slices.Sorted(maps.Keys(page.State.Subjects)) {
+			if subject > last { // a key that was added meanwhile shifts others onto a second page
+				last = subject
+				visit(strings.TrimPrefix(subject, l.prefix))
+			}
 		}
-		if len(listing.Keys) >= page.Total || len(page.State.Subjects) == 0 {
-			slices.Sort(listing.Keys)
-			listing.Keys = slices.Compact(listing.Keys)
+		offset += len(page.State.Subjects)
+		if offset >= page.Total || len(page.State.Subjects) == 0 {
 			return listing, nil
 		}
 	}

@@ -7,7 +7,6 @@ package store
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ratchet/ratchet/internal/retry"
-	"github.com/ratchet/ratchet/internal/wire"
 )
 
 const (
@@ -25,8 +23,7 @@ const (
 	// longestKey is the server's limit on a protocol line.
 	longestKey = 4 << 10
 
-	walkBatch, walkBytes = 5000, 4 << 20
-	catchUpLimit         = 5 * time.Second
+	catchUpLimit = 5 * time.Second
 )
 
 var errLagging = errors.New("no replica that answers has caught up with the leader")
@@ -95,52 +92,21 @@ func (s *Stream) caughtUp(ctx context.Context, l *layout, key string) (answer, e
 	return answer{}, s.failed("read", errLagging)
 }
 
-// walk lists keys by reading their messages in order. An overwritten key only moves ahead, so none is missed.
-// A key that was removed after the stream reached through may be listed.
-func (s *Stream) walk(ctx context.Context, l *layout, filter string, through uint64) ([]string, error) {
-	keys := map[string]struct{}{}
-	for next := uint64(1); ; {
-		batch, complete, err := s.batchFrom(ctx, l, filter, next)
-		if err != nil {
-			return nil, err
+// walk lists keys by reading their messages.
+func (s *Stream) walk(ctx context.Context, l *layout, filter string, through uint64, visit func(key string)) error {
+	var keys []string
+	err := s.scan(ctx, l, filter, 1, through, func(page []Entry) error {
+		for _, entry := range page {
+			keys = append(keys, entry.Key)
 		}
-		if len(batch) == 0 {
-			// Only the leader can say that there is no more.
-			batch, err = s.fromLeader(ctx, l, []Query{{Next: filter, Seq: next}})
-			if err != nil || !batch[0].found() {
-				return slices.Collect(maps.Keys(keys)), err
-			}
-			complete = false
-		}
-		for _, a := range batch {
-			keys[a.Key], next = struct{}{}, a.Seq+1
-		}
-		if complete && next > through {
-			return slices.Collect(maps.Keys(keys)), nil
-		}
-	}
-}
-
-// batchFrom returns messages without their values, and whether the replica has no more. It ignores
-// a mirror's answer, since a mirror keeps what is removed from its origin.
-func (s *Stream) batchFrom(ctx context.Context, l *layout, filter string, seq uint64) (batch []answer, complete bool, err error) {
-	err = s.one(ctx, func(m *nats.Msg) {
-		m.Subject, m.Data = s.api+"DIRECT.GET."+s.name, Encode(struct {
-			Query
-			Batch    int `json:"batch"`
-			MaxBytes int `json:"max_bytes"`
-		}{Query{Next: l.prefix + filter, Seq: seq}, walkBatch, walkBytes})
-	}, func(m *nats.Msg) (bool, error) {
-		if wire.Status(m) == endOfBatch {
-			complete = m.Header.Get(pendingHeader) == "0"
-			return false, nil
-		}
-		a, err := l.directAnswer(m)
-		if a.from == s.name {
-			a.Data = nil
-			batch = append(batch, a)
-		}
-		return a.found(), err
+		return nil
 	})
-	return batch, complete, s.failed("list", err)
+	if err != nil {
+		return err
+	}
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		visit(key)
+	}
+	return nil
 }
