@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/internal/retry"
+	"github.com/ratchet/ratchet/ops/internal/text"
 )
 
 // reportLimit keeps an activity whose store is silent from holding up a whole status.
@@ -29,6 +31,9 @@ type Activity struct {
 	Facts   []Fact   `json:"facts,omitempty"`
 	Actions []Action `json:"actions,omitempty"`
 }
+
+// Title names the activity, as in "Reindex products".
+func (a Activity) Title() string { return strings.TrimSpace(text.Capital(a.Kind) + " " + a.Name) }
 
 // An Action is something that an operator can have an activity do.
 type Action struct {

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,7 @@ type Status struct {
 	Dead       Tally            `json:"dead"`
 	Resyncs    []ResyncProgress `json:"resyncs,omitempty"` // the unfinished ones
 	Activities []Activity       `json:"activities,omitempty"`
+	Verdict    Verdict          `json:"verdict"`
 }
 
 // An Instance is one running process.
@@ -77,6 +79,9 @@ func (s Status) Backlog() (events uint64, age time.Duration) {
 
 // Status reads the state of the program from NATS. It needs no running instance.
 func (a *API) Status(ctx context.Context) (Status, error) {
+	if !a.engine.Env().JS.Conn().IsConnected() {
+		return Status{}, errors.New("there is no connection to NATS, where the program's state is kept")
+	}
 	if err := a.attach(ctx); err != nil {
 		return Status{}, err
 	}
@@ -94,6 +99,7 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 	}
 	status.Time, status.Instances, status.Neighbours = time.Now(), a.instances(reports), a.neighbours(reports)
 	status.Waiting, status.Dead = tallyOf(counts.Waiting), tallyOf(counts.Dead)
+	status.Verdict = status.judge(a.engine.Config().Lease / 2)
 	return status, nil
 }
 

@@ -180,7 +180,7 @@ func (p *printer) activity(a ops.Activity) {
 	if a.Total > 0 {
 		progress = fmt.Sprintf(" (%s of %s)", text.Count(a.Done), text.Count(a.Total))
 	}
-	p.line("%s: %s%s", strings.TrimSpace(text.Capital(a.Kind)+" "+a.Name), cmp.Or(a.Summary, "nothing is under way"), progress)
+	p.line("%s: %s%s", a.Title(), cmp.Or(a.Summary, "nothing is under way"), progress)
 	if a.Problem != "" {
 		p.line("  %s", a.Problem)
 	}

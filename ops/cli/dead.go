@@ -68,6 +68,10 @@ func (c *deadShowCommand) Run(env *Env) error {
 			}
 			rows.row("Bytes", text.Count(uint64(len(letter.Value))))
 			s.table("", rows)
+			if decoded, ok := text.Msgpack(letter.Value); ok {
+				s.write("\nDecoded from msgpack:\n" + text.Body(decoded) + "\n")
+				return
+			}
 			s.write("\n" + text.Body(letter.Value) + "\n")
 		})
 		return nil

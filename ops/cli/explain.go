@@ -10,15 +10,20 @@ import (
 )
 
 type explainCommand struct {
-	Key string `arg:"" help:"A source key, or type:id."`
+	Key string `arg:"" help:"A source key, type:id, or an ID to look for in every type."`
 	jsonFlag
 }
 
 func (c *explainCommand) Run(env *Env) error {
 	return env.run(c.jsonFlag, func(ctx context.Context, s *session) error {
-		e, err := s.api.Explain(ctx, c.Key)
-		if err == nil {
-			s.result(e, func() { s.table("", explanation(e)) })
+		found, err := s.api.Find(ctx, c.Key)
+		for i := 0; err == nil && i < len(found); i++ {
+			s.result(found[i], func() {
+				if i > 0 {
+					s.line("")
+				}
+				s.table("", explanation(found[i]))
+			})
 		}
 		return err
 	})

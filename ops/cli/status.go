@@ -17,6 +17,7 @@ func (c *statusCommand) Run(env *Env) error {
 			return err
 		}
 		s.result(status, func() {
+			s.verdict(status.Verdict)
 			s.backlog(status)
 			s.instances(status)
 			s.neighbours(status)
@@ -33,6 +34,18 @@ func (c *statusCommand) Run(env *Env) error {
 		})
 		return nil
 	})
+}
+
+func (p *printer) verdict(verdict ops.Verdict) {
+	p.line("%s", verdict.Headline())
+	for _, finding := range verdict.Findings {
+		if finding.Command == nil {
+			p.line("  - %s", finding.Text)
+		} else {
+			p.line("  - %s See: %s", finding.Text, text.Command(finding.Command))
+		}
+	}
+	p.line("")
 }
 
 func (p *printer) backlog(status ops.Status) {
@@ -80,12 +93,10 @@ func (p *printer) neighbours(status ops.Status) {
 func (p *printer) tally(title string, tally ops.Tally, command ...string) {
 	p.line("%s: %s", title, text.Count(tally.Total))
 	var rows table
-	rest := tally.Total
 	for _, cause := range tally.Causes {
 		rows.row(text.Count(cause.Count), cause.Cause)
-		rest -= min(rest, cause.Count)
 	}
-	if rest > 0 {
+	if rest := tally.Others(); rest > 0 {
 		rows.row(text.Count(rest), "others; see "+text.Command(command))
 	}
 	p.table("  ", rows)

@@ -10,13 +10,18 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"html/template"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"path"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/ratchet/ratchet/ops"
 )
@@ -27,7 +32,7 @@ var files embed.FS
 // An Action is a button of the caller's own on the overview page.
 type Action struct {
 	// Label returns the button's text. It is asked on every refresh, so a button
-	// can be a toggle.
+	// can be a toggle: a click on a label that no longer holds does nothing.
 	Label func() string
 	// Help is shown under the button.
 	Help string
@@ -40,8 +45,11 @@ type Console struct {
 	api      *ops.API
 	actions  []Action
 	listener net.Listener
-	pages    pages
-	history  history
+
+	templates map[string]*template.Template
+	watcher   watcher
+	notices   *lru.Cache[string, notice]
+	pressing  sync.Mutex
 }
 
 // Listen opens the port on 127.0.0.1; port 0 takes a free one. Call Serve next.
@@ -50,23 +58,34 @@ func Listen(api *ops.API, port int, actions ...Action) (*Console, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the console cannot use port %d; choose another: %w", port, err)
 	}
-	return &Console{api: api, actions: actions, listener: listener, pages: parsePages()}, nil
+	c := &Console{api: api, actions: actions, listener: listener}
+	c.templates = c.parseTemplates()
+	c.notices, err = lru.New[string, notice](32)
+	return c, err
 }
 
 // URL returns the address to open in a browser.
 func (c *Console) URL() string { return "http://" + c.listener.Addr().String() }
 
+// pages returns the loader of each page, by path.
+func (c *Console) pages() map[string]loader {
+	return map[string]loader{"/": c.overview, "/waiting": c.waiting, "/dead": c.dead, "/letter": c.letter, "/explain": c.explain}
+}
+
 // Serve answers requests until ctx ends, then closes the port and returns nil.
 func (c *Console) Serve(ctx context.Context) error {
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/{file}", http.FileServerFS(files))
-	mux.Handle("GET /{$}", c.page("overview", "Overview", c.overview))
-	mux.Handle("GET /waiting", c.page("waiting", "Waiting", c.waiting))
-	mux.Handle("GET /dead", c.page("dead", "Dead letters", c.dead))
-	mux.Handle("GET /letter", c.page("letter", "Dead letter", c.letter))
-	mux.Handle("GET /explain", c.page("explain", "Explain", c.explain))
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		load := c.pages()[path.Clean(r.URL.Path)]
+		if load == nil {
+			load = noPage
+		}
+		c.page(load)(w, r)
+	})
 	mux.Handle("POST /replay", c.form(c.replay))
-	mux.Handle("POST /actions/{index}", c.form(c.act))
+	mux.Handle("POST /activity", c.form(c.act))
+	mux.Handle("POST /actions/{index}", c.form(c.press))
 
 	server := &http.Server{Handler: guard(mux), ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()

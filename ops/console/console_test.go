@@ -46,7 +46,7 @@ func TestOnlyItsOwnPagesAreAnswered(t *testing.T) {
 		{"POST", "/actions/0", "", "Origin", "null", 403},
 		{"POST", "/actions/0", "", "Sec-Fetch-Site", "cross-site", 403},
 		{"POST", "/actions/0", "site.example", "Origin", "http://site.example", 403},
-		{"GET", "/actions/0", "", "", "", 405},
+		{"GET", "/actions/0", "", "", "", 404},
 		{"POST", "/actions/1", "", "", "", 303},
 		{"GET", "/pages/layout.html", "", "", "", 404},
 		{"GET", "/letter?key=orders.none", "", "", "", 404},

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/ratchet/ratchet/ops"
@@ -34,18 +33,12 @@ type meter struct {
 
 // history keeps the samples that the charts show.
 type history struct {
-	mu      sync.Mutex
 	meters  map[string]meter
 	samples []sample
 }
 
 // add records a status, and returns the samples up to it.
 func (h *history) add(status ops.Status) []sample {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if n := len(h.samples); n > 0 && status.Time.Sub(h.samples[n-1].Time) < 200*time.Millisecond {
-		return slices.Clone(h.samples)
-	}
 	backlog, _ := status.Backlog()
 	// In an outage, changes move from the backlog to stored retries, and are no nearer to the sinks.
 	for _, group := range status.Waiting.Causes {
@@ -94,9 +87,9 @@ func addRates(into, from map[string]float64) (sum float64) {
 }
 
 // A chart is a line in a box of 100 by 100, with its labels.
-type chart struct{ Title, Tone, Now, Top, Span, Line, Area string }
+type chart struct{ Title, Level, Now, Top, Span, Line, Area string }
 
-func plot(title, tone string, samples []sample, value func(sample) float64, format func(float64) string) chart {
+func plot(title, level string, samples []sample, value func(sample) float64, format func(float64) string) chart {
 	last, top := samples[len(samples)-1], 10.0
 	for _, s := range samples {
 		top = max(top, value(s))
@@ -109,7 +102,7 @@ func plot(title, tone string, samples []sample, value func(sample) float64, form
 		fmt.Fprintf(&line, "%.1f,%.1f ", x(s), 100-100*value(s)/top)
 	}
 	area := fmt.Sprintf("%s100,100 %.1f,100", &line, x(samples[0]))
-	return chart{title, tone, format(value(last)), format(top), fmt.Sprintf("%.0fs", chartSpan.Seconds()), line.String(), area}
+	return chart{title, level, format(value(last)), format(top), fmt.Sprintf("%.0fs", chartSpan.Seconds()), line.String(), area}
 }
 
 func whole(n float64) string { return text.Count(uint64(math.Round(n))) }

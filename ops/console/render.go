@@ -5,7 +5,6 @@ import (
 	"errors"
 	"html/template"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/ratchet/ratchet"
@@ -13,93 +12,86 @@ import (
 	"github.com/ratchet/ratchet/ops/internal/text"
 )
 
-// pages holds each page's template, with the layout, by name.
-type pages map[string]*template.Template
+// A view is a page's template, and what that shows.
+type view struct {
+	Template, Title string
+	Data            any
+}
 
-func parsePages() pages {
-	tones := map[ops.State]string{ops.Live: "good", ops.InFlight: "busy", ops.Waiting: "warn", ops.Dead: "bad"}
+// A loader makes a page's view.
+type loader func(*http.Request, snapshot) (view, error)
+
+// frame is what the layout shows around a view.
+type frame struct {
+	view
+	Name, Path, Search string
+	// Status is nil if it cannot be read.
+	Status *ops.Status
+	Notice *notice
+	// Here is this page without the notice.
+	Here string
+}
+
+var stateLevels = map[ops.State]ops.Level{
+	ops.Live: ops.Well, ops.InFlight: ops.Busy, ops.Waiting: ops.Attention, ops.Behind: ops.Attention, ops.Dead: ops.Trouble,
+}
+
+func (c *Console) parseTemplates() map[string]*template.Template {
 	funcs := template.FuncMap{
 		"line": text.Line, "body": text.Body, "count": text.Count, "plural": text.Plural, "time": text.Time, "rate": rate,
-		"command": text.Command,
-		"since":   func(t time.Time) string { return text.Age(time.Since(t)) },
-		"tone":    func(state ops.State) string { return tones[state] },
-		"top":     func(causes []ops.Cause) []ops.Cause { return causes[:min(len(causes), 5)] },
+		"command": text.Command, "capital": text.Capital, "pageOf": pageOf, "needs": c.api.Needs,
+		"since": func(t time.Time) string { return text.Age(time.Since(t)) },
+		"clock": func(t time.Time) string { return t.UTC().Format("15:04:05 UTC") },
+		"level": func(state ops.State) ops.Level { return stateLevels[state] },
 	}
-	parsed := pages{}
-	for _, name := range []string{"overview", "waiting", "dead", "letter", "explain", "problem"} {
-		parsed[name] = template.Must(template.New("layout.html").Funcs(funcs).ParseFS(files, "pages/layout.html", "pages/"+name+".html"))
+	parsed := map[string]*template.Template{}
+	for _, name := range []string{"overview", "list", "letter", "explain", "matches", "problem"} {
+		parsed[name] = template.Must(template.New("layout.html").Funcs(funcs).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html"))
 	}
 	return parsed
 }
 
-// noticeCookie carries a form's answer across the redirect that follows it. In
-// the URL, another site could choose the words.
-const noticeCookie = "ratchet-notice"
-
-// page serves the named template with what load returns.
-func (c *Console) page(name, title string, load func(*http.Request) (any, error)) http.HandlerFunc {
+func (c *Console) page(load loader) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		data, err := load(r)
+		f, code := frame{Name: c.api.Name(), Path: r.URL.Path, Search: r.FormValue("key"), Here: with(r.URL, noticeParameter, "")}, http.StatusOK
+		s, err := c.watcher.snapshot(r.Context(), c.api)
+		if err == nil {
+			f.Status = &s.Status
+			f.view, err = load(r, s)
+		}
 		if err != nil {
-			c.problem(w, r, err)
+			f.view, code = problemView(r, err)
+		}
+		f.Notice = c.notice(r)
+		var page bytes.Buffer
+		if err := c.templates[f.Template].Execute(&page, f); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
 		}
-		c.render(w, r, http.StatusOK, name, title, data)
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.WriteHeader(code)
+		_, _ = page.WriteTo(w)
 	}
 }
 
-// form runs do, and returns to the page that the form was on with do's answer.
-func (c *Console) form(do func(*http.Request) (string, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		notice, err := do(r)
-		if err != nil {
-			notice = "That did not work: " + err.Error()
-		}
-		back := url.URL{Path: "/"}
-		if from, err := url.Parse(r.Referer()); err == nil {
-			switch from.Path {
-			case "/waiting", "/dead", "/explain":
-				back.Path, back.RawQuery = from.Path, from.RawQuery
-			case "/letter": // a replay may clear it
-				back.Path, back.RawQuery = "/explain", from.RawQuery
-			}
-		}
-		setNotice(w, url.QueryEscape(notice), 10)
-		http.Redirect(w, r, back.String(), http.StatusSeeOther)
-	}
+var errNoPage = errors.New("the console has no page at this address")
+
+func noPage(*http.Request, snapshot) (view, error) { return view{}, errNoPage }
+
+// A problem says why a page cannot be shown, and where to go instead.
+type problem struct {
+	Title, Text    string
+	Level          ops.Level
+	Link, LinkText string
 }
 
-func setNotice(w http.ResponseWriter, value string, seconds int) {
-	http.SetCookie(w, &http.Cookie{Name: noticeCookie, Value: value, Path: "/", MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteStrictMode})
-}
-
-func (c *Console) problem(w http.ResponseWriter, r *http.Request, err error) {
-	status, problem := http.StatusServiceUnavailable, struct {
-		Title, Text string
-		Passing     bool // so the page keeps trying
-	}{"This cannot be read now", err.Error(), true}
-	if errors.Is(err, ratchet.ErrNotFound) {
-		status, problem.Title, problem.Passing = http.StatusNotFound, "Not found", false
+func problemView(r *http.Request, err error) (view, int) {
+	p, code := problem{Title: "Not found", Text: err.Error(), Level: ops.Attention, Link: "/", LinkText: "Go to the overview"}, http.StatusNotFound
+	switch {
+	case errors.Is(err, ops.ErrCursor):
+		code, p.Title, p.Link, p.LinkText = http.StatusBadRequest, "No such page of this list", with(r.URL, "after", ""), "Go to the first page"
+	case !errors.Is(err, ratchet.ErrNotFound) && !errors.Is(err, errNoPage):
+		code, p.Title, p.Level, p.Link = http.StatusServiceUnavailable, "This cannot be read now", ops.Trouble, ""
 	}
-	c.render(w, r, status, "problem", problem.Title, problem)
-}
-
-func (c *Console) render(w http.ResponseWriter, r *http.Request, status int, name, title string, data any) {
-	var notice string
-	// A refresh by the script must not use up the notice of the page being opened.
-	if cookie, err := r.Cookie(noticeCookie); err == nil && r.Header.Get("Sec-Fetch-Dest") != "empty" {
-		notice, _ = url.QueryUnescape(cookie.Value)
-		setNotice(w, "", -1)
-	}
-	var page bytes.Buffer
-	if err := c.pages[name].Execute(&page, struct {
-		Name, Title, Notice string
-		Data                any
-	}{c.api.Name(), title, notice, data}); err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.WriteHeader(status)
-	_, _ = page.WriteTo(w)
+	return view{Template: "problem", Title: p.Title, Data: p}, code
 }

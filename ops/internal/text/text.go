@@ -104,3 +104,16 @@ func Capital(s string) string {
 	_, size := utf8.DecodeRuneInString(s)
 	return strings.ToUpper(s[:size]) + s[size:]
 }
+
+// Start returns at most n bytes of value, and splits no character.
+func Start(value []byte, n int) []byte {
+	if len(value) <= n {
+		return value
+	}
+	for end := n; end > max(0, n-utf8.UTFMax); end-- {
+		if utf8.RuneStart(value[end]) {
+			return value[:end]
+		}
+	}
+	return value[:n]
+}
