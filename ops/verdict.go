@@ -72,11 +72,11 @@ func (s Status) judge(late time.Duration) Verdict {
 
 func (s Status) judgeInstances(f *findings, late time.Duration) {
 	if len(s.Instances) == 0 {
-		f.add(Trouble, nil, "No instance is running. Changes are kept until one starts.")
+		f.add(Trouble, nil, "No instance is running; changes are kept until one starts")
 	}
 	for _, instance := range s.Instances {
 		if silence := s.Time.Sub(instance.Seen); silence > late {
-			f.add(Attention, nil, "The instance on %s has been silent for %s.", instance.Host, text.Age(silence))
+			f.add(Attention, nil, "The instance on %s has been silent for %s", instance.Host, text.Age(silence))
 		} else if instance.Problem != "" {
 			f.add(Trouble, nil, "The instance on %s is not ready: %s", instance.Host, instance.Problem)
 		}
@@ -91,29 +91,29 @@ func (s Status) judgeFlow(f *findings) {
 	}
 	for _, source := range s.Sources {
 		if level := source.Level(s.Time); level != Well {
-			f.add(level, nil, "The %s %s: %s.", source.Kind, source.Name, source.Describe(s.Time))
+			f.add(level, nil, "The %s %s: %s", source.Kind, source.Name, source.Describe(s.Time))
 		}
 	}
 }
 
 func (s Status) judgeRecords(f *findings) {
 	if s.Dead.Total > 0 {
-		f.add(Attention, []string{"dead", "list"}, "%s%s.", text.Plural(s.Dead.Total, "dead letter"), s.Dead.mostly())
+		f.add(Attention, []string{"dead", "list"}, "%s%s", text.Plural(s.Dead.Total, "dead letter"), s.Dead.mostly())
 	}
 	if s.Waiting.Total > 0 {
-		f.add(Attention, []string{"waiting"}, "%s waiting%s.", text.Plural(s.Waiting.Total, "record"), s.Waiting.mostly())
+		f.add(Attention, []string{"waiting"}, "%s waiting%s", text.Plural(s.Waiting.Total, "record"), s.Waiting.mostly())
 	}
 }
 
 func (s Status) judgeActivities(f *findings) {
 	for _, resync := range s.Resyncs {
-		f.add(Busy, nil, "A resync (%s) has done %s of about %s.", resync.Cause, text.Count(resync.Done), text.Plural(resync.Total, "record"))
+		f.add(Busy, nil, "A resync (%s) has done %s of about %s", resync.Cause, text.Count(resync.Done), text.Plural(resync.Total, "record"))
 	}
 	for _, a := range s.Activities {
 		if a.Problem != "" {
 			f.add(Attention, []string{a.Kind}, "%s: %s", a.Title(), a.Problem)
 		} else if a.Total > 0 {
-			f.add(Busy, []string{a.Kind}, "%s has done %s of %s.", a.Title(), text.Count(a.Done), text.Count(a.Total))
+			f.add(Busy, []string{a.Kind}, "%s has done %s of %s", a.Title(), text.Count(a.Done), text.Count(a.Total))
 		}
 	}
 }

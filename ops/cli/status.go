@@ -42,7 +42,7 @@ func (p *printer) verdict(verdict ops.Verdict) {
 		if finding.Command == nil {
 			p.line("  - %s", finding.Text)
 		} else {
-			p.line("  - %s See: %s", finding.Text, text.Command(finding.Command))
+			p.line("  - %s (see %s)", finding.Text, text.Command(finding.Command))
 		}
 	}
 	p.line("")

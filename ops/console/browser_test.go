@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,10 +12,11 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/ratchet/ratchet/ops/console"
-	"github.com/ratchet/ratchet/ops/internal/shoptest"
 	"github.com/ratchet/ratchet/ratchettest"
 )
+
+// The widths of a screen.
+const phone, desk = 390, 1200
 
 // browser is a tab of real Chromium.
 type browser struct {
@@ -22,7 +24,8 @@ type browser struct {
 	ctx context.Context
 }
 
-func newBrowser(t *testing.T) *browser {
+// startChromium returns the context to open tabs in.
+func startChromium(t *testing.T) context.Context {
 	path, err := exec.LookPath("chromium")
 	if err != nil {
 		if os.Getenv("CI") == "true" {
@@ -37,11 +40,20 @@ func newBrowser(t *testing.T) *browser {
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
+	t.Cleanup(cancel)
+	if err := chromedp.Do(ctx, chromedp.Navigate("about:blank")); err != nil {
+		t.Fatal(err)
+	}
+	return ctx
+}
+
+func newBrowser(t *testing.T, chromium context.Context) *browser {
+	ctx, cancel := chromedp.NewContext(chromium, chromedp.WithNewBrowserContext())
 
 	// A script error, or anything that the security policy blocks, fails the test.
 	messages, done := chromedp.Console(ctx), make(chan struct{})
@@ -59,9 +71,7 @@ func newBrowser(t *testing.T) *browser {
 
 func (b *browser) open(url string) {
 	b.t.Helper()
-	if err := chromedp.Do(b.ctx, chromedp.Navigate(url)); err != nil {
-		b.t.Fatal(err)
-	}
+	b.do(chromedp.Navigate(url))
 }
 
 // until evaluates an expression until it is true, across refreshes and navigations.
@@ -71,7 +81,7 @@ func (b *browser) until(format string, args ...any) {
 	ratchettest.Eventually(b.t, func() error {
 		if ok, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](expression)); !ok {
 			page, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
-			return fmt.Errorf("%s is not true (%w) on:\n%s", expression, err, page)
+			return errors.Join(fmt.Errorf("%s is not true on:\n%s", expression, page), err)
 		}
 		return nil
 	})
@@ -87,121 +97,43 @@ func (b *browser) click(selector string) {
 	b.until(`(document.querySelector(%q).click(), true)`, selector)
 }
 
-func (b *browser) search(key string) {
+func (b *browser) submit(box, text string) {
 	b.t.Helper()
-	b.until(`document.readyState == "complete" && (document.querySelector("[type=search]").focus(), true)`)
-	if err := chromedp.Do(b.ctx, chromedp.KeyEvent(key+"\r")); err != nil {
+	b.until(`document.readyState == "complete" && (e => (e.value = %q, e.form.requestSubmit(), true))(document.querySelector(%q))`, text, box)
+}
+
+func (b *browser) do(action chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	if err := chromedp.Do(b.ctx, action); err != nil {
 		b.t.Fatal(err)
 	}
 }
 
-// inspect checks that no record became markup and that nothing came from elsewhere.
-// It saves a screenshot if RATCHET_TEST_SCREENSHOTS names a directory.
-func (b *browser) inspect(name string) {
+// inView waits until an element is on the screen, with nothing over it.
+func (b *browser) inView(selector string) {
 	b.t.Helper()
-	b.until(`document.readyState == "complete" && !document.querySelector("main img, main script, td b, dd b") &&
-		document.documentElement.scrollWidth <= innerWidth &&
-		performance.getEntriesByType("resource").every(r => r.name.startsWith(location.origin))`)
-	if dir := os.Getenv("RATCHET_TEST_SCREENSHOTS"); dir != "" {
-		image, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-		if err == nil {
-			err = os.WriteFile(filepath.Join(dir, name+".png"), image, 0o600)
-		}
-		if err != nil {
-			b.t.Fatal(err)
-		}
-	}
+	b.until(`(e => { const r = e.getBoundingClientRect(); return e.contains(document.elementFromPoint(r.x + r.width/2, r.y + r.height/2)) })(document.querySelector(%q))`, selector)
 }
 
-func TestInChromium(t *testing.T) {
-	const markup = `<img/src=x/onerror=alert(1)>`
-	b, shop := newBrowser(t), shoptest.New(t)
-	url := serve(t, shop, console.Action{
-		Label: func() string { return "Add a customer" }, Help: "A button of the program's own.",
-		Do: func(ctx context.Context) (string, error) {
-			_, err := shop.Source.PutString(ctx, "customers.c2", `{"name":"Grace"}`)
-			return "Added.", err
-		},
-	})
-
-	b.open(url)
-	b.shows("#problem", "start the service once")
-	b.inspect("problem")
-	shop.Start()
-	b.shows("#flow", "in step")
-
-	// The page follows the work without being loaded again.
-	shop.Put("customers.c1", `{"name":"Ada"}`)
-	for i := range 60 {
-		shop.Put(fmt.Sprint("orders.w", i), `{"customer":"c2"}`)
+// inspect checks, wide and at a phone's width, that the page fits, that no record became markup and that
+// nothing came from elsewhere. It saves screenshots if RATCHET_TEST_SCREENSHOTS names a directory.
+func (b *browser) inspect(name string) {
+	b.t.Helper()
+	for _, width := range []int64{phone, desk} {
+		b.do(chromedp.EmulateViewport(width, 800))
+		b.until(`document.readyState == "complete" && !document.querySelector("main img, main script, li b, dd b") &&
+			document.documentElement.scrollWidth <= %d &&
+			[...document.querySelectorAll("button, main a")].every(e => e.getBoundingClientRect().right <= %[1]d) &&
+			[...document.querySelectorAll(".reason")].every(e => e.offsetWidth > 300) &&
+			performance.getEntriesByType("resource").every(r => r.name.startsWith(location.origin))`, width)
+		if dir := os.Getenv("RATCHET_TEST_SCREENSHOTS"); dir != "" {
+			image, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+			if err == nil {
+				err = os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s-%d.png", name, width)), image, 0o600)
+			}
+			if err != nil {
+				b.t.Fatal(err)
+			}
+		}
 	}
-	shop.Put("orders."+markup, `<script>alert(1)</script>`+"\x1b[2J")
-	shop.SetFault("refund", true)
-	shop.Publish("events.refund", `{"id":"r1"}`)
-	b.shows("#waiting", "60 records")
-	b.shows("#dead", `<b>no</b>`)
-	ratchettest.Until(t, "the flow shows a rate", func() bool {
-		shop.Put("customers.busy", `{"name":"Busy"}`)
-		moving, _ := chromedp.Run(b.ctx, chromedp.Evaluate[int](`document.querySelectorAll(".arrow.busy").length`))
-		return moving == 2
-	})
-	b.until(`document.querySelector(".chart polyline").getBBox().height > 0`)
-	shop.SetFault("index", true)
-	for i := range 10 {
-		shop.Put(fmt.Sprint("customers.n", i), `{"name":"N"}`)
-	}
-	b.shows("#flow .node.bad", "index is broken")
-	b.inspect("overview")
-	shop.SetFault("index", false)
-	shop.Settle(60, 2)
-
-	b.click(`nav a[href="/waiting"]`)
-	b.shows("#list", "needs customer:c2")
-	b.inspect("waiting")
-	b.click("#list td a")
-	b.until(`document.querySelectorAll("#list .key").length == 50`)
-	b.click("[rel=next]")
-	b.until(`document.querySelectorAll("#list .key").length == 10`)
-	b.inspect("waiting-records")
-
-	b.search("order:w7")
-	b.shows("#state", "waiting")
-	b.inspect("explain-waiting")
-	b.search("what is this")
-	b.shows("#problem", "type:id")
-	b.inspect("not-found")
-
-	b.click(`nav a[href="/dead"]`)
-	b.shows("#list", markup)
-	b.until(`!document.body.innerText.includes("<script>")`)
-	b.inspect("dead")
-	b.click("#list .show")
-	b.shows("#bytes", `<script>alert(1)</script>\x1b[2J`)
-	b.inspect("letter")
-	b.click("dd .key")
-	b.shows("#state", "dead")
-	b.shows("dl", "Revision")
-	b.inspect("explain-dead")
-
-	shop.SetFault("refund", false)
-	b.open(url + "/dead")
-	b.click(`[value="refunds:r1"] + button`)
-	b.shows("#notice", "Queued 1 record")
-	b.until(`location.pathname == "/dead" && !document.querySelector("#list").innerText.includes("refunds:r1")`)
-
-	b.open(url)
-	b.click("#actions button")
-	b.shows("#notice", "Added.")
-	b.shows("#waiting", "Nothing waits")
-	b.search("orders.w7")
-	b.shows("#state", "live")
-	b.inspect("explain-live")
-
-	if err := chromedp.Do(b.ctx, chromedp.EmulateViewport(390, 800)); err != nil {
-		t.Fatal(err)
-	}
-	b.open(url)
-	shop.Stop()
-	b.shows("#flow", "No instance is running")
-	b.inspect("narrow")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/ratchet/ratchet/ops"
 )
@@ -28,8 +29,12 @@ func (c *Console) waiting(r *http.Request, s snapshot) (view, error) {
 }
 
 func (c *Console) dead(r *http.Request, s snapshot) (view, error) {
-	page := listing{Query: query(r), Tally: s.Dead, Dead: true, ByCause: r.FormValue("by") == "cause", AsOf: s.Time.UnixMilli()}
+	page := listing{Query: query(r), Tally: s.Dead, Dead: true, ByCause: r.FormValue("by") == "cause"}
 	err := page.load(r, c.api.DeadCauses, c.api.DeadLetters)
+	page.AsOf = time.Now().UnixMilli()
+	for _, note := range page.Notes {
+		page.AsOf = max(page.AsOf, note.Time.UnixMilli()) // the server's clock may be ahead
+	}
 	return view{Template: "list", Title: "Dead letters", Data: page}, err
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/inbox"
+	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/view"
 )
 
@@ -37,6 +38,8 @@ type profile struct {
 
 type refund struct {
 	ID string `json:"id"`
+	// Excuse is added to the bank's refusal.
+	Excuse string `json:"excuse,omitempty"`
 }
 
 // Declare returns the program. It syncs customers and their orders from the
@@ -87,12 +90,14 @@ func Declare(js jetstream.JetStream, faults Faults) (*ratchet.Engine, error) {
 
 	inbox.New(engine, inbox.Config[refund]{
 		Name: "refunds", ID: func(r refund) string { return r.ID },
-		Handle: func(context.Context, *inbox.Run, refund) error {
+		Handle: func(_ context.Context, _ *inbox.Run, r refund) error {
 			if err := faults.Fault("refund"); err != nil {
-				return ratchet.Permanent(errors.New("the bank said \x1b[31m<b>no</b>"))
+				return ratchet.Permanent(errors.New("the bank said \x1b[31m<b>no</b>" + r.Excuse))
 			}
 			return nil
 		},
 	}).Consume("EVENTS", "events.refund")
+	core.Of(engine).AddActivity(stocktake(js, "north"))
+	core.Of(engine).AddActivity(stocktake(js, "south"))
 	return engine, nil
 }
