@@ -49,8 +49,8 @@ type server struct {
 func (s *Source) connect(ctx context.Context) (*pgxpool.Pool, server, error) {
 	config := s.config.Copy()
 	config.ConnConfig.RuntimeParams["application_name"] = "ratchet " + s.engine.Config().Name
-	// A migration's lock should hold up one table for a moment, and not the others.
-	config.ConnConfig.RuntimeParams["lock_timeout"] = "1s"
+	// A migration's lock holds the source up for only a moment. Autovacuum gives way after a second.
+	config.ConnConfig.RuntimeParams["lock_timeout"] = "2s"
 	config.MaxConns = 3
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {

@@ -160,9 +160,11 @@ func (w *world) problem(text string) ops.Activity {
 // settled waits until every copy has ended, and nothing is wrong.
 func (w *world) settled() {
 	w.Helper()
-	w.reports(func(a ops.Activity) bool {
-		return strings.HasPrefix(a.Summary, "following") && a.Total == 0 && a.Problem == "" && len(a.Facts) > 1
-	})
+	w.reports(func(a ops.Activity) bool { return following(a) && a.Problem == "" })
+}
+
+func following(a ops.Activity) bool {
+	return strings.HasPrefix(a.Summary, "following") && a.Total == 0 && len(a.Facts) > 1
 }
 
 // rows returns the live values under a table's prefix, by ID.
