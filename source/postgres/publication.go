@@ -172,7 +172,7 @@ func publishedTables(ctx context.Context, db querier, pub publication) (map[uint
 func (srv server) alter(ctx context.Context, db *pgxpool.Pool, statement string) error {
 	_, err := db.Exec(ctx, statement)
 	if isCode(err, insufficientPrivilege) {
-		return fmt.Errorf("%s may not change the publication, so have the owner of the database and its tables run: %s;", srv.User, statement) //nolint:staticcheck // it ends in SQL
+		return fmt.Errorf("%s may not change the publication, so have the owner of the database and its tables run: %s;", srv.User, statement)
 	}
 	return err
 }
