@@ -70,12 +70,12 @@ func (s *state) explain() core.Explanation {
 			add([]string{"created", "deleted", "newest event"}[i], "version %d%s", m.Version, when)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.fields)) {
-		field, verb := s.fields[name], "set"
+	for _, field := range s.fields {
+		verb := "set"
 		if field.Data == nil {
 			verb = "cleared"
 		}
-		add("field "+name, "%s at version %d by event %s", verb, field.Version, field.EventID)
+		add("field "+field.Key, "%s at version %d by event %s", verb, field.Version, field.EventID)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.keyed)) { // a key is data, so keys are only counted
 		var held int

@@ -12,3 +12,9 @@ func (v *View[M]) Stats() Stats {
 		Skipped: total(telemetry.Skipped), Dead: total(telemetry.Dead), Conflicts: total(telemetry.Conflict),
 	}
 }
+
+func EmptyCache() {
+	lastWritten.Lock()
+	defer lastWritten.Unlock()
+	lastWritten.models, lastWritten.bytes = map[cacheKey]cached{}, 0
+}

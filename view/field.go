@@ -75,11 +75,11 @@ func (f *Field[T]) assign(name string, to []assignment) ([]assignment, error) {
 		return to, nil
 	}
 	data, err := f.encode()
-	return append(to, assignment{field: name, data: data}), err
+	return append(to, assignment{place{field: name}, data}), err
 }
 
 func (f *Field[T]) fill(name string, from *state) error {
-	stored, ok := from.fields[name]
+	stored, ok := from.get(place{field: name})
 	if !ok {
 		return nil
 	}

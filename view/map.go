@@ -38,7 +38,7 @@ func (m *Map[V]) assign(name string, to []assignment) ([]assignment, error) {
 			return nil, err
 		}
 		if field.state != untouched {
-			to = append(to, assignment{field: name, keyed: true, key: key, data: data})
+			to = append(to, assignment{place{field: name, keyed: true, key: key}, data})
 		}
 	}
 	return to, nil

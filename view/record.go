@@ -1,12 +1,15 @@
 package view
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	fastjson "github.com/goccy/go-json"
+	"github.com/tidwall/gjson"
 
 	"github.com/ratchet/ratchet/view/storage"
 )
@@ -24,91 +27,68 @@ const (
 	removedSuffix = ":removed"
 )
 
-type entry struct {
-	Key string `json:"key"`
-	slot
-}
-
 type meta struct {
 	Format int `json:"format"`
 	marks
-	Held slots `json:"held,omitempty"` // the fields, while readers must not see them
+	Held json.RawMessage `json:"held,omitempty"` // the fields, while readers must not see them
 }
 
 var errDamaged = fmt.Errorf("%w: it is damaged, or was not written by a view", ErrUnreadable)
 
 func readState(record storage.Record) (*state, error) {
 	if record.Meta == nil {
-		return &state{fields: slots{}}, nil
+		return &state{}, nil
 	}
 	var m meta
 	err := fastjson.Unmarshal(record.Meta, &m)
 	if m.Format > format {
 		return nil, fmt.Errorf("%w: it has format %d, which needs a newer Ratchet", ErrUnreadable, m.Format)
 	}
-	s := &state{marks: m.marks, fields: m.Held}
+	s := &state{marks: m.marks}
 	if err == nil && s.live() {
-		err = fastjson.Unmarshal(record.Data, &s.fields)
+		err = s.readFields(record.Data)
+	} else if err == nil && m.Held != nil {
+		err = s.readFields(m.Held)
 	}
-	if err != nil || m.Format != format || s.Newest == nil || s.unpackMaps() != nil {
+	if err != nil || m.Format != format || s.Newest == nil {
 		return nil, errDamaged
-	}
-	if s.fields == nil {
-		s.fields = slots{}
 	}
 	return s, nil
 }
 
-func (s *state) unpackMaps() error {
-	for name, packed := range s.fields {
-		if packed.EventID != "" {
-			continue
+func (s *state) readFields(text []byte) error {
+	var stored map[string]*slot // a map of pointers is a fifth of the size
+	if err := fastjson.Unmarshal(text, &stored); err != nil {
+		return err
+	}
+	s.fields = make([]entry, 0, len(stored))
+	for name, field := range stored {
+		if field == nil {
+			return errDamaged
 		}
-		var entries []entry
-		if err := fastjson.Unmarshal(packed.Data, &entries); err != nil {
+		if field.EventID != "" {
+			s.set(place{field: name}, *field)
+		} else if err := s.readEntries(name, field.Data); err != nil {
 			return err
-		}
-		delete(s.fields, name)
-		into := s.entries(name[:max(0, strings.LastIndex(name, ":"))])
-		for _, e := range entries {
-			if s.obsolete(e.Version) {
-				s.untidy = true
-			} else {
-				into[e.Key] = e.slot
-			}
 		}
 	}
 	return nil
 }
 
-// packed returns the fields and the maps as they are stored.
-func (s *state) packed() (slots, error) {
-	if len(s.keyed) == 0 {
-		return s.fields, nil
+func (s *state) readEntries(name string, text []byte) error {
+	var entries []entry
+	if err := fastjson.Unmarshal(text, &entries); err != nil {
+		return err
 	}
-	all := maps.Clone(s.fields)
-	for field, keys := range s.keyed {
-		arrays := map[string][]entry{}
-		for _, key := range slices.Sorted(maps.Keys(keys)) {
-			suffix := entriesSuffix
-			if keys[key].Data == nil {
-				suffix = removedSuffix
-			}
-			arrays[suffix] = append(arrays[suffix], entry{key, keys[key]})
-		}
-		for suffix, entries := range arrays {
-			data, err := fastjson.Marshal(entries)
-			if err != nil {
-				return nil, err
-			}
-			array := slot{Data: data}
-			for _, e := range entries {
-				array.Version = max(array.Version, e.Version)
-			}
-			all[field+suffix] = array
+	field := name[:max(0, strings.LastIndex(name, ":"))]
+	for _, e := range entries {
+		if s.obsolete(e.Version) {
+			s.untidy = true
+		} else {
+			s.set(place{field: field, keyed: true, key: e.Key}, e.slot)
 		}
 	}
-	return all, nil
+	return nil
 }
 
 // record returns the state as the successor of the given stored version.
@@ -117,16 +97,66 @@ func (s *state) record(id string, version uint64) (storage.Record, error) {
 	if s.Created != nil {
 		r.CreatedAt = s.Created.Time
 	}
-	fields, err := s.packed()
-	if err != nil {
-		return r, err
-	}
 	m := meta{Format: format, marks: s.marks}
-	if !s.live() {
+	if fields := s.encodeFields(); s.live() {
+		r.Data = fields
+	} else if string(fields) != "{}" {
 		m.Held = fields
-	} else if r.Data, err = fastjson.Marshal(fields); err != nil {
-		return r, err
 	}
+	var err error
 	r.Meta, err = fastjson.Marshal(&m)
 	return r, err
+}
+
+// encodeFields writes its JSON by hand, since an encoder would check and copy every value again.
+func (s *state) encodeFields() []byte {
+	all := slices.Clip(s.fields)
+	for _, field := range slices.Sorted(maps.Keys(s.keyed)) {
+		all = append(all, s.keyed[field].pack(field)...)
+	}
+	room := 2
+	for _, e := range all {
+		room += 80 + len(e.Key) + len(e.EventID) + len(e.Data)
+	}
+	text := append(make([]byte, 0, room), '{')
+	for i, e := range all {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = append(gjson.AppendJSONString(text, e.Key), ":{"...)
+		text = append(e.appendMembers(text), '}')
+	}
+	return append(text, '}')
+}
+
+// pack returns the one or two slots that a Map is stored as.
+func (keys slots) pack(field string) []entry {
+	arrays := []entry{{Key: field + entriesSuffix}, {Key: field + removedSuffix}}
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		e, array := keys[key], &arrays[0]
+		if e.Data == nil {
+			array = &arrays[1]
+		}
+		array.Version = max(array.Version, e.Version)
+		array.Data = gjson.AppendJSONString(append(array.Data, `,{"key":`...), key)
+		array.Data = append(e.appendMembers(append(array.Data, ',')), '}')
+	}
+	arrays = slices.DeleteFunc(arrays, func(array entry) bool { return array.Data == nil })
+	for i := range arrays {
+		arrays[i].Data[0] = '[' // in place of the first comma
+		arrays[i].Data = append(arrays[i].Data, ']')
+	}
+	return arrays
+}
+
+func (s slot) appendMembers(text []byte) []byte {
+	text = strconv.AppendInt(append(text, `"version":`...), s.Version, 10)
+	if s.EventID != "" {
+		text = gjson.AppendJSONString(append(text, `,"eventId":`...), s.EventID)
+		text = gjson.AppendJSONString(append(text, `,"digest":`...), s.Digest)
+	}
+	if s.Data != nil {
+		text = append(append(text, `,"data":`...), s.Data...)
+	}
+	return text
 }

@@ -116,6 +116,10 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
+	return newSerialRig(t)
+}
+
+func newSerialRig(t *testing.T) *rig {
 	r := &rig{Server: ratchettest.NewServer(t), t: t}
 	r.js = r.Connect()
 	r.stream = r.Stream("EVENTS", "events.>")

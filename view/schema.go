@@ -28,10 +28,8 @@ type part interface {
 
 // assignment is what an event does to one field, or to one key of a Map. Nil data clears it.
 type assignment struct {
-	field string
-	keyed bool
-	key   string
-	data  []byte
+	place
+	data []byte
 }
 
 func newSchema[M any]() (schema[M], error) {

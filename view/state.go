@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/ratchet/ratchet/internal/lossless"
@@ -15,7 +16,8 @@ import (
 // Values stay JSON, so an instance that does not know a newly added field passes it on untouched.
 type state struct {
 	marks
-	fields slots
+	// fields is sorted. They are few, and a map would take several times the memory.
+	fields []entry
 	// keyed has the keys of each Map.
 	keyed map[string]slots
 	// untidy says that the stored form has obsolete keys, which a write would remove.
@@ -35,8 +37,14 @@ type mark struct {
 	EventID string `json:"eventId,omitempty"`
 }
 
-// slots are fields by name, or the entries of a Map by key.
+// slots are the keys of a Map.
 type slots map[string]slot
+
+// entry is a slot with the name of its field, or with its key in a Map.
+type entry struct {
+	Key string `json:"key"`
+	slot
+}
 
 // slot is a stored value, with the event that it came from. Without Data, that event cleared it.
 type slot struct {
@@ -79,12 +87,8 @@ func (s *state) absorb(c *change, report func(Conflict)) bool {
 		return changed
 	}
 	for _, a := range c.assignments {
-		in, name := s.fields, a.field
-		if a.keyed {
-			in, name = s.entries(a.field), a.key
-		}
 		offered := slot{c.Version, c.EventID, c.digest, a.data}
-		stored, present := in[name]
+		stored, present := s.get(a.place)
 		order := offered.compare(stored)
 		if present && offered.Version == stored.Version {
 			same := offered.EventID == stored.EventID && lossless.EqualJSON(offered.Data, stored.Data)
@@ -97,28 +101,55 @@ func (s *state) absorb(c *change, report func(Conflict)) bool {
 		}
 		// The very same event gives another value only after its handler was corrected.
 		if order >= 0 || !present {
-			in[name], changed = offered, true
+			s.set(a.place, offered)
+			changed = true
 		}
 	}
 	return changed
 }
 
-// entries returns the keys of a Map, ready to be added to.
-func (s *state) entries(field string) slots {
+// place is a field, or a key of a Map.
+type place struct {
+	field string
+	keyed bool
+	key   string
+}
+
+func (s *state) get(at place) (stored slot, present bool) {
+	if at.keyed {
+		stored, present = s.keyed[at.field][at.key]
+	} else if i, found := s.find(at.field); found {
+		stored, present = s.fields[i].slot, true
+	}
+	return stored, present
+}
+
+func (s *state) set(at place, value slot) {
+	if !at.keyed {
+		i, found := s.find(at.field)
+		if !found {
+			s.fields = slices.Insert(s.fields, i, entry{Key: at.field})
+		}
+		s.fields[i].slot = value
+		return
+	}
 	if s.keyed == nil {
 		s.keyed = map[string]slots{}
 	}
-	if s.keyed[field] == nil {
-		s.keyed[field] = slots{}
+	if s.keyed[at.field] == nil {
+		s.keyed[at.field] = slots{}
 	}
-	return s.keyed[field]
+	s.keyed[at.field][at.key] = value
+}
+
+func (s *state) find(field string) (int, bool) {
+	return slices.BinarySearchFunc(s.fields, field, func(e entry, field string) int { return cmp.Compare(e.Key, field) })
 }
 
 func (s *state) dropObsolete() {
-	obsolete := func(_ string, stored slot) bool { return s.obsolete(stored.Version) }
-	maps.DeleteFunc(s.fields, obsolete)
+	s.fields = slices.DeleteFunc(s.fields, func(e entry) bool { return s.obsolete(e.Version) })
 	for _, entries := range s.keyed {
-		maps.DeleteFunc(entries, obsolete)
+		maps.DeleteFunc(entries, func(_ string, e slot) bool { return s.obsolete(e.Version) })
 	}
 }
 

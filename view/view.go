@@ -59,6 +59,7 @@ type View[M any] struct {
 	config   Config
 	engine   *core.Engine
 	store    storage.Store
+	cache    *cache
 	schema   schema[M]
 	handlers map[string]handler
 	creates  bool
@@ -95,6 +96,9 @@ func New[M any](engine *ratchet.Engine, config Config) *View[M] {
 	}
 	if config.Stream == "" && (len(config.Subjects) > 0 || config.Envelope != nil) {
 		v.fail(errors.New("Config.Subjects and Config.Envelope need a Config.Stream"))
+	}
+	if _, kv := config.Store.(*natskv.Store); kv || config.Store == nil {
+		v.cache = new(cache)
 	}
 	if engine == nil {
 		if config.Store == nil || config.Stream != "" || config.Name == "" {

@@ -27,7 +27,7 @@ type target struct {
 	conflicts []Conflict
 	// waited and waiting say that the model needs a create, before the merge and after it.
 	waited, waiting bool
-	// visible says that readers see the model change.
+	// visible says that readers see the model change, if it does.
 	visible bool
 	// hookLetter says that the hook may have a dead letter for the model.
 	hookLetter bool
@@ -74,8 +74,7 @@ func (v *View[M]) writeChunk(ctx context.Context, targets []*target) error {
 		// Oldest first, so that two events of one version meet before a third hides them.
 		slices.SortStableFunc(t.changes, func(a, b *change) int { return cmp.Compare(a.Version, b.Version) })
 	}
-	peeker, peek := v.store.(storage.Peeker)
-	for round := 0; len(targets) > 0; round, peek = round+1, false {
+	for round := 0; len(targets) > 0; round++ {
 		if round == maxRounds {
 			return fmt.Errorf("%d writes in a row met a conflict", maxRounds)
 		}
@@ -83,12 +82,8 @@ func (v *View[M]) writeChunk(ctx context.Context, targets []*target) error {
 		if round > 2 && !retry.Sleep(ctx, rand.N(retry.Quick.Delay(min(round-2, 3)))) {
 			return ctx.Err()
 		}
-		load := v.store.Load
-		if peek {
-			load = peeker.Peek
-		}
 		var err error
-		if targets, err = v.attempt(ctx, targets, load, !peek); err != nil {
+		if targets, err = v.attempt(ctx, targets, round == 0); err != nil {
 			return err
 		}
 	}
@@ -96,40 +91,58 @@ func (v *View[M]) writeChunk(ctx context.Context, targets []*target) error {
 }
 
 // attempt reads, merges and writes once, and returns the targets that must go again.
-func (v *View[M]) attempt(ctx context.Context, targets []*target, load loadFunc, fresh bool) (again []*target, err error) {
-	records, err := loadTargets(ctx, load, targets)
+func (v *View[M]) attempt(ctx context.Context, targets []*target, first bool) (again []*target, err error) {
+	drafts := make([]draft, len(targets))
+	for i, t := range targets {
+		drafts[i].target = t
+	}
+	if first {
+		err = v.loadCheaply(ctx, drafts)
+	} else {
+		err = loadDrafts(ctx, v.store.Load, newest, pointers(drafts))
+	}
 	if err != nil {
 		return nil, err
 	}
-	states, results := make([]*state, len(targets)), make([]storage.Result, len(targets))
-	var dirty []int
 	bytes := 0
-	for i, t := range targets {
-		stored := size(records[i])
-		if states[i], results[i].Err = v.merge(t, &records[i]); states[i] != nil {
-			dirty = append(dirty, i)
+	for i := range drafts {
+		d := &drafts[i]
+		stored := size(d.record)
+		if d.result.Err == nil && d.merge(d.state) {
+			d.result.Err = v.encode(d)
+			d.dirty = d.result.Err == nil
 		}
-		bytes += max(stored, size(records[i]))
+		bytes += max(stored, d.guess.size, size(d.record))
 	}
-	v.modelBytes.Store(int64(1 + bytes/len(targets)))
-	if err := v.save(ctx, records, dirty, results); err != nil {
+	v.modelBytes.Store(int64(1 + bytes/len(drafts)))
+	if err := v.save(ctx, drafts); err != nil {
 		return nil, err
 	}
-	// A write may have freed what a unique index refused to another.
-	progress := slices.ContainsFunc(dirty, func(i int) bool { return results[i].Err == nil })
-	for i, t := range targets {
-		switch result := results[i]; {
-		case result.Err == nil:
-			if states[i] != nil && t.visible {
-				t.written, t.version = states[i], result.Version
+	v.cache.learn(drafts)
+	return v.conclude(ctx, drafts)
+}
+
+// conclude passes the drafts' outcomes on to their targets, and returns those that must go again.
+func (v *View[M]) conclude(ctx context.Context, drafts []draft) (again []*target, err error) {
+	progress := slices.ContainsFunc(pointers(drafts), (*draft).saved)
+	for i := range drafts {
+		d := &drafts[i]
+		switch {
+		case d.saved():
+			if d.visible {
+				d.written, d.version = d.state, d.result.Version
 			}
-			v.report(ctx, t.conflicts)
-		case errors.Is(result.Err, storage.ErrConflict) || !fresh: // only the newest state may reject an event
-			again = append(again, t)
-		case errors.Is(result.Err, storage.ErrRefused) && progress:
-			again = append(again, t)
+			v.report(ctx, d.conflicts)
+		case d.origin == guessed, d.origin == peeked && (d.result.Err != nil || len(d.conflicts) > 0):
+			again = append(again, d.target) // only the newest state may reject an event, or blame it
+		case d.result.Err == nil:
+			v.report(ctx, d.conflicts)
+		case errors.Is(d.result.Err, storage.ErrConflict):
+			again = append(again, d.target)
+		case errors.Is(d.result.Err, storage.ErrRefused) && progress:
+			again = append(again, d.target) // another write may have freed what a unique index refused
 		default:
-			if err := v.isolate(ctx, t, result.Err); err != nil {
+			if err := v.isolate(ctx, d.target, d.result.Err); err != nil {
 				return nil, err
 			}
 		}
@@ -137,12 +150,8 @@ func (v *View[M]) attempt(ctx context.Context, targets []*target, load loadFunc,
 	return again, nil
 }
 
-// merge replaces the record with its successor and returns the new state, or nil if the events change nothing.
-func (v *View[M]) merge(t *target, record *storage.Record) (*state, error) {
-	s, err := readState(*record)
-	if err != nil {
-		return nil, err
-	}
+// merge has a state absorb the target's events, and reports whether that changed it.
+func (t *target) merge(s *state) (changed bool) {
 	wasLive, changed := s.live(), s.untidy
 	t.conflicts, t.waited = nil, t.waited || s.waiting()
 	report := func(conflict Conflict) {
@@ -164,18 +173,19 @@ func (v *View[M]) merge(t *target, record *storage.Record) (*state, error) {
 		c.applied = s.absorb(c, report)
 		changed = changed || c.applied
 	}
-	t.waiting = s.waiting()
-	if !changed {
-		return nil, nil //nolint:nilnil // nothing to write is no error
+	t.waiting, t.visible = s.waiting(), wasLive || s.live()
+	return changed
+}
+
+// encode replaces a draft's record with its successor.
+func (v *View[M]) encode(d *draft) (err error) {
+	if d.record, err = d.state.record(d.id, d.record.Version); err != nil {
+		return errors.New("the model cannot be stored as JSON")
 	}
-	t.visible = wasLive || s.live()
-	if *record, err = s.record(t.id, record.Version); err != nil {
-		return nil, errors.New("the model cannot be stored as JSON")
+	if size(d.record) > v.config.MaxModelBytes && compactSize(d.record) > v.config.MaxModelBytes {
+		return fmt.Errorf("the model would be larger than MaxModelBytes (%d)", v.config.MaxModelBytes)
 	}
-	if size(*record) > v.config.MaxModelBytes {
-		return nil, fmt.Errorf("the model would be larger than MaxModelBytes (%d)", v.config.MaxModelBytes)
-	}
-	return s, nil
+	return nil
 }
 
 // isolate finds the events that make a model unstorable, by halves, and applies the others.

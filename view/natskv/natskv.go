@@ -18,6 +18,7 @@ import (
 
 	fastjson "github.com/goccy/go-json"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/tidwall/gjson"
 
 	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/wire"
@@ -62,6 +63,19 @@ type value struct {
 	UpdatedAt time.Time       `json:"updatedAt"`
 	Data      json.RawMessage `json:"data,omitempty"`
 	Meta      json.RawMessage `json:"meta"`
+}
+
+// encode writes a value by hand, since an encoder would check and copy the record's JSON again.
+func encode(r storage.Record) []byte {
+	text := make([]byte, 0, 128+len(r.ID)+len(r.Data)+len(r.Meta))
+	text = gjson.AppendJSONString(append(text, `{"id":`...), r.ID)
+	text = r.CreatedAt.AppendFormat(append(text, `,"createdAt":"`...), time.RFC3339Nano)
+	text = r.UpdatedAt.AppendFormat(append(text, `","updatedAt":"`...), time.RFC3339Nano)
+	text = append(text, '"')
+	if r.Data != nil {
+		text = append(append(text, `,"data":`...), r.Data...)
+	}
+	return append(append(append(text, `,"meta":`...), r.Meta...), '}')
 }
 
 func decode(entry store.Entry) storage.Record {
@@ -124,15 +138,12 @@ func (s *Store) Save(ctx context.Context, records []storage.Record) ([]storage.R
 	results := make([]storage.Result, len(records))
 	writes, position := make([]store.Write, 0, len(records)), make([]int, 0, len(records))
 	for i, r := range records {
-		data, err := fastjson.Marshal(&value{r.ID, r.CreatedAt, r.UpdatedAt, r.Data, r.Meta})
-		switch key := store.Token(r.ID); {
-		case err != nil:
-			results[i].Err = fmt.Errorf("%w: it is not valid JSON", storage.ErrRefused)
-		case int64(len(data)+headerBytes) > limit:
+		key, data := store.Token(r.ID), encode(r)
+		if int64(len(data)+headerBytes) > limit {
 			results[i].Err = fmt.Errorf("%w: it is larger than the %d bytes that NATS allows", storage.ErrRefused, limit)
-		default:
-			writes, position = append(writes, store.Write{Key: key, Data: data, If: key, Seq: r.Version}), append(position, i)
+			continue
 		}
+		writes, position = append(writes, store.Write{Key: key, Data: data, If: key, Seq: r.Version}), append(position, i)
 	}
 	seqs, err := s.bucket.Put(ctx, writes...)
 	if err != nil {
