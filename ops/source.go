@@ -12,6 +12,7 @@ import (
 
 	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/internal/queue"
+	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/ops/internal/text"
 )
 
@@ -131,14 +132,6 @@ func (a *API) unconsumed(ctx context.Context, streamName, name string, held bool
 	if len(filters) == 0 {
 		filters = []string{cmp.Or(info.Config.FilterSubject, ">")}
 	}
-	for _, filter := range filters {
-		message, err := stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(filter))
-		if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
-			return count, oldest, err
-		}
-		if err == nil && (oldest.IsZero() || message.Time.Before(oldest)) {
-			oldest = message.Time
-		}
-	}
-	return count, oldest, nil
+	oldest, err = store.Named(a.engine.Env().JS, a.engine.Wire(), streamName).FirstWritten(ctx, after+1, filters...)
+	return count, oldest, err
 }

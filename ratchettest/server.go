@@ -2,6 +2,7 @@ package ratchettest
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -26,6 +27,11 @@ func ServerConfig(lines string) Option {
 	return func(o *embedded.Options) { o.Config += lines + "\n" }
 }
 
+// JetStreamConfig adds lines to the jetstream block of nats-server's configuration, such as limits or a domain.
+func JetStreamConfig(lines string) Option {
+	return func(o *embedded.Options) { o.JetStream += lines + "\n" }
+}
+
 func serverOptions(t testing.TB, opts []Option) embedded.Options {
 	options := embedded.Options{Dir: t.TempDir(), Binary: os.Getenv("RATCHET_TEST_NATS_SERVER")}
 	for _, opt := range opts {
@@ -47,6 +53,27 @@ func NewServer(t testing.TB, opts ...Option) *Server {
 	must(t, err)
 	t.Cleanup(server.Stop)
 	return &Server{t, server}
+}
+
+// NewLeaf starts a hub, and a leaf node whose clients use the hub's JetStream.
+// The options are the hub's. The leaf node is always the embedded server, so the two may differ in version.
+func NewLeaf(t testing.TB, opts ...Option) (hub, leaf *Server) {
+	t.Helper()
+	port, err := embedded.FreePort()
+	must(t, err)
+	const share = `default_js_domain {"$G": ""}` // or else JetStream's subjects stay on each side
+	hub = NewServer(t, append(opts, ServerConfig(fmt.Sprintf(`leafnodes {listen: "127.0.0.1:%d"}`+"\n"+share, port)))...)
+	leaf = NewServer(t, func(o *embedded.Options) {
+		o.Name, o.Binary, o.JetStream = "leaf", "", "enabled: false"
+		o.Config = fmt.Sprintf(`leafnodes {remotes: [{url: "nats://127.0.0.1:%d"}]}`+"\n"+share, port)
+	})
+	js := leaf.Connect()
+	defer js.Conn().Close()
+	Eventually(t, func() error {
+		_, err := js.AccountInfo(t.Context())
+		return err
+	})
+	return hub, leaf
 }
 
 // URL is the server's address, which stays the same across restarts.

@@ -104,7 +104,7 @@ func New[M any](engine *ratchet.Engine, config Config) *View[M] {
 		if config.Store == nil || config.Stream != "" || config.Name == "" {
 			v.fail(errors.New("without an engine, a view needs a Name, a Store and no Stream"))
 		}
-		v.log, v.counts = slog.Default().With("view", config.Name), telemetry.New().Type(config.Name)
+		v.log, v.counts = slog.Default().With("view", config.Name), telemetry.New("").Type(config.Name)
 		return v
 	}
 	v.log = v.engine.Config().Logger.With("view", config.Name)

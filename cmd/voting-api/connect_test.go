@@ -88,29 +88,40 @@ func TestEachKindOfCredential(t *testing.T) {
 		refused := launch(t, []string{url, "NATS_TOKEN=wrong-s3cret"})
 		refused.prints("Authorization Violation")
 		refused.answers("/readyz", http.StatusServiceUnavailable, "NATS")
+		refused.answers("/metrics", http.StatusOK, `program="voting"} 0`)
+		refused.answers("/metrics", http.StatusOK, "ratchet_ready{")
 		refused.neverPrinted("s3cret")
 	}
 }
 
 // lockedDown starts a server with mutual TLS, on which the service's user has the permissions in docs/deploy.md.
-func lockedDown(t *testing.T) (environ []string, admin *nats.Conn, platform *lfxtest.Platform) {
+func lockedDown(t *testing.T, opts ...ratchettest.Option) (environ []string, admin *nats.Conn, platform *lfxtest.Platform) {
 	page, err := os.ReadFile("../../docs/deploy.md")
 	must(t, err)
 	permissions := regexp.MustCompile("(?s)```conf\n(permissions: .*?)```").FindSubmatch(page)[1]
 	cert, key := selfSigned(t)
 	_, user, seed := newNKey(t, nkeys.PrefixByteUser)
-	server := ratchettest.NewServer(t, ratchettest.ServerConfig(fmt.Sprintf(
+	server := ratchettest.NewServer(t, append(opts, ratchettest.ServerConfig(fmt.Sprintf(
 		"tls {cert_file: %q, key_file: %q, ca_file: %[1]q, verify: true, timeout: 30}\n"+
-			"authorization {timeout: 30, users: [{user: admin, password: admin}, {nkey: %[3]s\n%s}]}", cert, key, user, permissions)))
+			"authorization {timeout: 30, users: [{user: admin, password: admin}, {nkey: %[3]s\n%s}]}", cert, key, user, permissions)))...)
 	js := server.Connect(nats.UserInfo("admin", "admin"), nats.RootCAs(cert), nats.ClientCert(cert, key))
 	platform, err = lfxtest.Start(t.Context(), js)
 	must(t, err)
 	return []string{"NATS_URL=" + server.URL(), "NATS_NKEY=" + tempFile(t, seed), "NATS_CA=" + cert, "NATS_CERT=" + cert, "NATS_KEY=" + key}, js.Conn(), platform
 }
 
-func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
+func TestTheDocumentedPermissionsAreEnough(t *testing.T) { permissionsAreEnough(t) }
+
+func TestTheDocumentedPermissionsAreEnoughForLongAckSubjects(t *testing.T) {
+	if os.Getenv("RATCHET_TEST_NATS_SERVER") != "" {
+		t.Skip("js_ack_fc_v2 needs the embedded server's version")
+	}
+	permissionsAreEnough(t, ratchettest.ServerConfig("feature_flags {js_ack_fc_v2: true}"))
+}
+
+func permissionsAreEnough(t *testing.T, opts ...ratchettest.Option) {
 	t.Parallel()
-	environ, admin, platform := lockedDown(t)
+	environ, admin, platform := lockedDown(t, opts...)
 	_, err := lfxtest.StartInvites(admin)
 	must(t, err)
 	environ = append(environ, "INVITES_ENABLED=true")

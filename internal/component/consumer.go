@@ -36,13 +36,19 @@ type Consumer struct {
 	MaxAckPending int
 }
 
-// Source feeds a queue from the consumer, which it creates or updates.
+// Source feeds a queue from the consumer, which it creates or updates, and reports the events that
+// the stream drops unread. Call it once, before Run.
 func (c Consumer) Source(route func(*intake.Message) (key string, routed any)) queue.Source {
+	drops := c.watchDrops()
 	return queue.Source{Stream: c.Stream, Consumer: c.Name, AckWait: c.AckWait, Route: route, Prepare: func(ctx context.Context) error {
 		if _, err := c.open(ctx); err != nil {
 			return err
 		}
-		return c.create(ctx)
+		if err := c.create(ctx); err != nil {
+			return err
+		}
+		drops.check(ctx) // before any redelivery blurs the count
+		return nil
 	}}
 }
 

@@ -49,6 +49,7 @@ type Engine struct {
 	queues       []*queue.Queue
 	types        []Type
 	activities   []Activity
+	gauges       []Gauge
 	dependencies []*dependency.Dependency
 	services     []func(stop, work context.Context)
 	afterDrain   []func()
@@ -79,7 +80,7 @@ func New(js jetstream.JetStream, config Config) (*Engine, error) {
 	config.Lease = cmp.Or(config.Lease, 10*time.Second)
 	config.Settle = cmp.Or(config.Settle, 15*time.Second)
 
-	e := &Engine{config: config, wire: wire.New(js.Conn()), metrics: telemetry.New()}
+	e := &Engine{config: config, wire: wire.New(js.Conn()), metrics: telemetry.New(config.Name)}
 	e.env = queue.Env{JS: js, Log: config.Logger, Health: health.NewBoard(config.Logger)}
 	e.env.State = e.NewStream("state", jetstream.LimitsPolicy)
 	e.env.Jobs = e.NewStream("jobs", jetstream.WorkQueuePolicy)

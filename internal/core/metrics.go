@@ -3,60 +3,83 @@ package core
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/ratchet/ratchet/internal/dependency"
 	"github.com/ratchet/ratchet/internal/notes"
 	"github.com/ratchet/ratchet/internal/telemetry"
 )
 
+// scrapeLimit is how long a scrape waits for NATS.
+const scrapeLimit = 2 * time.Second
+
+// Gauge is a metric that is read at each scrape from the start of Run, also while NATS cannot be reached.
+type Gauge struct {
+	Name, Unit, Description string
+	// Observe gives the value of each series, or none that is not known: no figure is better than a false zero.
+	// It may ask NATS, for as long as ctx lasts.
+	Observe func(ctx context.Context, observe Observer)
+}
+
+// Observer takes the value of one series. It adds the program's name to the labels.
+type Observer func(value float64, labels ...attribute.KeyValue)
+
+// AddGauge declares a metric.
+func (e *Engine) AddGauge(g Gauge) {
+	e.Declaring()
+	e.gauges = append(e.gauges, g)
+}
+
+func (e *Engine) ownGauges() []Gauge {
+	return []Gauge{
+		{"ratchet.ready", "", "1 while the instance is ready.", func(_ context.Context, observe Observer) { observe(oneIf(e.Ready() == nil)) }},
+		{"ratchet.backlog", "{message}", "Source messages that are not yet acknowledged, across all instances.", e.observeBacklog},
+		{"ratchet.backlog.age", "s", "Age of the oldest message that this instance holds or is next to get.", e.observeAge},
+		{"ratchet.waiting", "{record}", "Records that wait, across all instances.", e.observeNotes(notes.Waiting)},
+		{"ratchet.dead", "{record}", "Dead letters, across all instances.", e.observeNotes(notes.Dead)},
+		{"ratchet.neighbour.up", "", "1 while the neighbour is taken to be up.", e.observeDependencies(func(r dependency.Report) float64 { return oneIf(!r.Down) })},
+		{"ratchet.neighbour.window", "{request}", "How many requests may be unanswered.", e.observeDependencies(func(r dependency.Report) float64 { return float64(r.Window) })},
+	}
+}
+
 // observe registers the metrics that are read at each scrape, and returns what ends that.
 func (e *Engine) observe() (unregister func()) {
 	meter := otel.Meter(telemetry.Scope)
-	var failures []error
-	var instruments []metric.Observable
-	gauge := func(name, unit, description string) metric.Float64Observable {
-		instrument, err := meter.Float64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
-		failures, instruments = append(failures, err), append(instruments, instrument)
-		return instrument
-	}
-	backlog := gauge("ratchet.backlog", "{message}", "Source messages that are not yet acknowledged, as this instance last heard.")
-	age := gauge("ratchet.backlog.age", "s", "Age of the oldest message in the backlog.")
-	up := gauge("ratchet.neighbour.up", "", "1 while the neighbour is taken to be up.")
-	window := gauge("ratchet.neighbour.window", "{request}", "How many requests may be unanswered.")
-	ready := gauge("ratchet.ready", "", "1 while the instance is ready.")
-	noted := map[notes.Status]metric.Float64Observable{
-		notes.Waiting: gauge("ratchet.waiting", "{record}", "Records that wait, across all instances."),
-		notes.Dead:    gauge("ratchet.dead", "{record}", "Dead letters, across all instances."),
-	}
+	gauges := append(e.ownGauges(), e.gauges...)
 	events, err := meter.Int64ObservableCounter("ratchet.events", metric.WithDescription("Events by type and outcome."))
-	failures, instruments = append(failures, err), append(instruments, events)
-
+	failures, instruments := []error{err}, []metric.Observable{events}
+	gauged := make([]metric.Float64Observable, len(gauges))
+	for i, g := range gauges {
+		gauged[i], err = meter.Float64ObservableGauge(g.Name, metric.WithUnit(g.Unit), metric.WithDescription(g.Description))
+		failures, instruments = append(failures, err), append(instruments, gauged[i])
+	}
+	// Without the program's name, two engines in a process would write the same series.
+	labelled := func(labels ...attribute.KeyValue) metric.ObserveOption {
+		return metric.WithAttributes(append(labels, telemetry.Program(e.config.Name))...)
+	}
 	registration, err := meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
 		for _, count := range e.metrics.Counts() {
-			o.ObserveInt64(events, count.Total, metric.WithAttributes(attribute.String("type", count.Type), attribute.String("outcome", count.Outcome)))
+			o.ObserveInt64(events, count.Total, labelled(attribute.String("type", count.Type), attribute.String("outcome", count.Outcome)))
 		}
-		for _, l := range e.queues {
-			count, oldest := l.Backlog()
-			o.ObserveFloat64(backlog, float64(count), label("lane", l.Name))
-			o.ObserveFloat64(age, oneIf(count > 0)*time.Since(oldest).Seconds(), label("lane", l.Name))
+		ctx, cancel := e.env.WhileConnected(ctx, scrapeLimit)
+		defer cancel()
+		var mu sync.Mutex
+		var observing sync.WaitGroup
+		for i, g := range gauges {
+			observing.Go(func() {
+				g.Observe(ctx, func(value float64, labels ...attribute.KeyValue) {
+					mu.Lock()
+					defer mu.Unlock()
+					o.ObserveFloat64(gauged[i], value, labelled(labels...))
+				})
+			})
 		}
-		for _, n := range e.dependencies {
-			report := n.Report()
-			o.ObserveFloat64(up, oneIf(!report.Down), label("neighbour", n.Name))
-			o.ObserveFloat64(window, float64(report.Window), label("neighbour", n.Name))
-		}
-		o.ObserveFloat64(ready, oneIf(e.Ready() == nil))
-		if counts, err := e.countNotes(ctx); err == nil { // no figure is better than a false zero
-			for status, instrument := range noted {
-				for _, t := range e.types {
-					o.ObserveFloat64(instrument, float64(counts.Of(status).Kinds[t.Name]), label("type", t.Name))
-				}
-			}
-		}
+		observing.Wait()
 		return nil
 	}, instruments...)
 	if err = errors.Join(append(failures, err)...); err != nil {
@@ -66,10 +89,43 @@ func (e *Engine) observe() (unregister func()) {
 	return func() { _ = registration.Unregister() } // the SDK's never fails
 }
 
-func (e *Engine) countNotes(ctx context.Context) (notes.Counts, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	return e.notes.StoredCounts(ctx)
+func (e *Engine) observeBacklog(ctx context.Context, observe Observer) {
+	var asking sync.WaitGroup
+	for _, q := range e.queues {
+		asking.Go(func() {
+			if count, err := q.Unacknowledged(ctx); err == nil {
+				observe(float64(count), attribute.String("lane", q.Name))
+			}
+		})
+	}
+	asking.Wait()
+}
+
+func (e *Engine) observeAge(_ context.Context, observe Observer) {
+	for _, q := range e.queues {
+		oldest := q.Oldest()
+		observe(oneIf(!oldest.IsZero())*time.Since(oldest).Seconds(), attribute.String("lane", q.Name))
+	}
+}
+
+func (e *Engine) observeDependencies(figure func(dependency.Report) float64) func(context.Context, Observer) {
+	return func(_ context.Context, observe Observer) {
+		for _, d := range e.dependencies {
+			observe(figure(d.Report()), attribute.String("neighbour", d.Name))
+		}
+	}
+}
+
+func (e *Engine) observeNotes(status notes.Status) func(context.Context, Observer) {
+	return func(ctx context.Context, observe Observer) {
+		counts, err := e.notes.StoredCounts(ctx)
+		if err != nil {
+			return
+		}
+		for _, t := range e.types {
+			observe(float64(counts.Of(status).Kinds[t.Name]), attribute.String("type", t.Name))
+		}
+	}
 }
 
 // recount keeps the counts of the notes right.
@@ -79,10 +135,6 @@ func (e *Engine) recount(ctx context.Context) error {
 		e.env.Log.Debug("recount failed", "error", err.Error())
 	}
 	return nil
-}
-
-func label(name, value string) metric.ObserveOption {
-	return metric.WithAttributes(attribute.String(name, value))
 }
 
 func oneIf(condition bool) float64 {

@@ -24,6 +24,7 @@ type Options struct {
 	Name       string // server name; default "embedded"
 	MaxStore   int64  // bytes of file storage; 0 leaves the server's default
 	MaxPayload int    // bytes in one message; 0 leaves the server's 1 MiB
+	JetStream  string // further lines of the configuration's jetstream block
 	Config     string // further lines of nats-server configuration
 	Binary     string // a nats-server executable to run in place of the linked one
 }
@@ -115,7 +116,7 @@ func (s *Server) writeConfig() (path string, err error) {
 	if s.opts.MaxStore > 0 {
 		fmt.Fprintf(&text, "max_file_store: %d\n", s.opts.MaxStore)
 	}
-	text.WriteString("}\n")
+	text.WriteString(s.opts.JetStream + "\n}\n")
 	if s.opts.MaxPayload > 0 {
 		fmt.Fprintf(&text, "max_payload: %d\n", s.opts.MaxPayload)
 	}

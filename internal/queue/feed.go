@@ -264,29 +264,3 @@ func (q *Queue) keepAlive(drained <-chan struct{}) {
 		}
 	}
 }
-
-// Backlog returns how many source messages this instance holds or has heard are still to come,
-// and when the oldest of them was written. It costs no request.
-func (q *Queue) Backlog() (count uint64, oldest time.Time) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	older := func(m *intake.Message) {
-		if oldest.IsZero() || m.Time.Before(oldest) {
-			oldest = m.Time
-		}
-	}
-	for _, f := range q.feeds {
-		if f.Route == nil {
-			continue
-		}
-		if f.latest != nil {
-			count += f.latest.Pending
-			older(f.latest)
-		}
-		for r := range f.held {
-			count++
-			older(r.message)
-		}
-	}
-	return count, oldest
-}

@@ -27,7 +27,7 @@ func (s *Stream) Open(ctx context.Context) (*jetstream.StreamInfo, error) {
 	}
 	info := stream.CachedInfo()
 	prefix := s.prefix
-	if info.Config.Mirror != nil && !s.own {
+	if info.Config.Mirror != nil && strings.HasPrefix(s.prefix, "$KV.") {
 		if prefix, err = s.mirroredPrefix(ctx, info); err != nil {
 			return nil, err
 		}
@@ -39,11 +39,7 @@ func (s *Stream) Open(ctx context.Context) (*jetstream.StreamInfo, error) {
 // mirroredPrefix returns the prefix of the bucket that a mirror copies, whose subjects it keeps.
 // A message shows it best: the origin may itself be a mirror, and subjects may be transformed.
 func (s *Stream) mirroredPrefix(ctx context.Context, info *jetstream.StreamInfo) (string, error) {
-	read := s.fromLeader
-	if info.Config.AllowDirect {
-		read = s.fromReplica
-	}
-	first, err := read(ctx, &layout{}, []Query{{Next: bucketPrefix("*") + ">", Seq: 1}})
+	first, err := s.fromAny(ctx, &layout{direct: info.Config.AllowDirect}, []Query{{Next: bucketPrefix("*") + ">", Seq: 1}})
 	if err != nil {
 		return "", err
 	}

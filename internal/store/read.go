@@ -48,15 +48,12 @@ func (s *Stream) Get(ctx context.Context, keys ...string) ([]Entry, error) {
 }
 
 func (s *Stream) getAny(ctx context.Context, l *layout, keys []string) ([]answer, error) {
-	if !l.direct {
-		return s.fromLeader(ctx, l, lastOf(keys))
-	}
-	if l.recent && len(keys) > 1 || len(keys) >= manyKeys && s.misses.Load() >= runOfMisses {
+	if l.direct && (l.recent && len(keys) > 1 || len(keys) >= manyKeys && s.misses.Load() >= runOfMisses) {
 		if answers, err := s.multiGet(ctx, l, keys); !errors.Is(err, errPartial) {
 			return answers, err
 		}
 	}
-	return s.fromReplica(ctx, l, lastOf(keys))
+	return s.fromAny(ctx, l, lastOf(keys))
 }
 
 // GetFresh is Get that sees every write acknowledged before the call.

@@ -30,6 +30,26 @@ var errLagging = errors.New("no replica that answers has caught up with the lead
 
 func (s *Stream) room() int { return int(s.js.Conn().MaxPayload()) - envelope }
 
+// FirstWritten returns about when the first message at or after seq that matches a filter was written. It is zero
+// if there is none, and also if the question could close a leaf node's link.
+func (s *Stream) FirstWritten(ctx context.Context, seq uint64, filters ...string) (first time.Time, err error) {
+	l, err := s.opened(ctx)
+	if err != nil || !l.direct && s.remote(l) {
+		return first, err
+	}
+	queries := make([]Query, len(filters))
+	for i, filter := range filters {
+		queries[i] = Query{Next: filter, Seq: seq}
+	}
+	answers, err := s.fromAny(ctx, l, queries)
+	for _, a := range answers {
+		if a.found() && (first.IsZero() || a.Time.Before(first)) {
+			first = a.Time
+		}
+	}
+	return first, err
+}
+
 // confirmLarge settles the doubted answers whose value may be too large to ask the leader for, and returns the rest.
 func (s *Stream) confirmLarge(ctx context.Context, l *layout, queries []Query, answers []answer, doubted []int) (rest []int, err error) {
 	var missing, large []int

@@ -59,6 +59,13 @@ func (s *Stream) ask(ctx context.Context, l *layout, api string, window int, que
 	}))
 }
 
+func (s *Stream) fromAny(ctx context.Context, l *layout, queries []Query) ([]answer, error) {
+	if l.direct {
+		return s.fromReplica(ctx, l, queries)
+	}
+	return s.fromLeader(ctx, l, queries)
+}
+
 func (s *Stream) fromReplica(ctx context.Context, l *layout, queries []Query) ([]answer, error) {
 	return s.ask(ctx, l, "DIRECT.GET.", streamWindow, queries, l.directAnswer)
 }

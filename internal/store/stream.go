@@ -58,6 +58,11 @@ func Bucket(js jetstream.JetStream, client *wire.Client, bucket string) *Stream 
 	return s
 }
 
+// Named returns any stream, whose keys are whole subjects. It does no I/O.
+func Named(js jetstream.JetStream, client *wire.Client, name string) *Stream {
+	return newStream(js, client, name, "")
+}
+
 func bucketPrefix(bucket string) string { return "$KV." + bucket + "." }
 
 func newStream(js jetstream.JetStream, client *wire.Client, name, prefix string) *Stream {

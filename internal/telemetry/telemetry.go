@@ -36,21 +36,25 @@ func (o Outcome) String() string {
 
 // Metrics holds the counts of every type in an engine.
 type Metrics struct {
+	program string
 	latency metric.Float64Histogram
 
 	mu    sync.Mutex
 	types []*Type
 }
 
-// New returns metrics on the global meter provider.
-func New() *Metrics {
+// Program returns the label that every series has.
+func Program(name string) attribute.KeyValue { return attribute.String("program", name) }
+
+// New returns a program's metrics on the global meter provider.
+func New(program string) *Metrics {
 	latency, err := otel.Meter(Scope).Float64Histogram("ratchet.latency", metric.WithUnit("s"),
 		metric.WithDescription("Time from a change's write to its confirmation."),
 		metric.WithExplicitBucketBoundaries(.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300, 1800))
 	if err != nil {
 		otel.Handle(err)
 	}
-	return &Metrics{latency: latency}
+	return &Metrics{program: program, latency: latency}
 }
 
 // Type counts for one entity, view or inbox.
@@ -63,7 +67,8 @@ type Type struct {
 
 // Type returns new counters for name.
 func (m *Metrics) Type(name string) *Type {
-	t := &Type{name: name, metrics: m, label: []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(attribute.String("type", name)))}}
+	labels := attribute.NewSet(attribute.String("type", name), Program(m.program))
+	t := &Type{name: name, metrics: m, label: []metric.RecordOption{metric.WithAttributeSet(labels)}}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.types = append(m.types, t)

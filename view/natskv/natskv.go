@@ -171,6 +171,7 @@ func (s *Store) open(ctx context.Context) (*jetstream.StreamConfig, error) {
 	if info.Config.MaxAge > 0 {
 		return nil, fmt.Errorf("bucket %s has a TTL, so it would forget models and deletes", s.config.Bucket)
 	}
+	s.bucket.MakeRoom(ctx, info)
 	s.opened.Store(&info.Config)
 	return &info.Config, nil
 }
@@ -184,7 +185,12 @@ func (s *Store) create(ctx context.Context) (*jetstream.StreamConfig, error) {
 		}
 		replicas = stream.CachedInfo().Config.Replicas
 	}
-	_, err := s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: s.config.Bucket, Replicas: replicas, Storage: jetstream.FileStorage})
+	err := store.Create(func(maxBytes int64, metadata map[string]string) error {
+		_, err := s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{
+			Bucket: s.config.Bucket, Replicas: replicas, Storage: jetstream.FileStorage, MaxBytes: maxBytes, Metadata: metadata,
+		})
+		return err
+	})
 	if err != nil && !errors.Is(err, jetstream.ErrBucketExists) {
 		return nil, fmt.Errorf("create bucket %s: %w", s.config.Bucket, err)
 	}

@@ -19,11 +19,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} is not ready."
+          summary: "{{ $labels.program }} on {{ $labels.instance }} is not ready."
           description: Its /readyz and `status` say why.
 
       - alert: RatchetNeighbourDown
-        expr: min by (namespace, job, neighbour) (avg_over_time(ratchet_neighbour_up{job=~".+"}[2m])) < 0.5
+        expr: min by (namespace, job, program, neighbour) (avg_over_time(ratchet_neighbour_up{job=~".+"}[2m])) < 0.5
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -31,7 +31,7 @@ groups:
           description: Only what needs it waits, and nothing is lost. Bring it back, and work resumes unaided.
 
       - alert: RatchetBacklogOld
-        expr: max by (namespace, job, lane) (ratchet_backlog_age_seconds{job=~".+"}) > 300
+        expr: max by (namespace, job, program, lane) (ratchet_backlog_age_seconds{job=~".+"}) > 300
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -39,7 +39,7 @@ groups:
           description: Run `status`. This is expected during a first backfill.
 
       - alert: RatchetSlow
-        expr: histogram_quantile(0.95, sum by (namespace, job, type, le) (rate(ratchet_latency_seconds_bucket{job=~".+"}[10m]))) > 30
+        expr: histogram_quantile(0.95, sum by (namespace, job, program, type, le) (rate(ratchet_latency_seconds_bucket{job=~".+"}[10m]))) > 30
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -47,7 +47,7 @@ groups:
           description: Look for the neighbour with the smallest ratchet_neighbour_window.
 
       - alert: RatchetDeadLetters
-        expr: max by (namespace, job, type) (ratchet_dead{job=~".+"}) > 0
+        expr: max by (namespace, job, program, type) (ratchet_dead{job=~".+"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -56,9 +56,16 @@ groups:
 
       - alert: RatchetWaitingGrows
         expr: >-
-          max by (namespace, job, type) (min_over_time(ratchet_waiting{job=~".+"}[1h]))
-          > max by (namespace, job, type) (max_over_time(ratchet_waiting{job=~".+"}[1h] offset 2h))
+          max by (namespace, job, program, type) (min_over_time(ratchet_waiting{job=~".+"}[1h]))
+          > max by (namespace, job, program, type) (max_over_time(ratchet_waiting{job=~".+"}[1h] offset 2h))
         labels: {severity: warning}
         annotations:
           summary: "More {{ $labels.type }} records have waited throughout the last hour than before."
           description: Run `waiting` to see what they wait for.
+
+      - alert: RatchetEventsDropped
+        expr: max by (namespace, job, program, stream, consumer) (ratchet_dropped{job=~".+"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.stream }} dropped up to {{ $value }} events before {{ $labels.consumer }} read them."
+          description: Raise the stream's limits, have the publisher send the events again, then run `dropped accept`.
