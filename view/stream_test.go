@@ -253,7 +253,8 @@ func TestRebuildReportsItsProgress(t *testing.T) {
 		}
 		return nil
 	}}})
-	rebuild := i.core().Activities()[0]
+	activities := i.core().Activities()
+	rebuild := activities[slices.IndexFunc(activities, func(a core.Activity) bool { return a.Kind == "rebuild" })]
 	reports := func(done, total uint64) {
 		t.Helper()
 		ratchettest.Eventually(t, func() error {
