@@ -109,15 +109,16 @@ func TestGoInstall(t *testing.T) {
 			if got := run(t, bin, nil, binary, "version"); !strings.HasPrefix(got, "voting-api "+version+" ") {
 				t.Errorf("version prints %q", got)
 			}
-			expectDevToSync(t, binary)
+			expectDevToSync(t, func(dev *os.Process) error { return dev.Signal(os.Interrupt) }, binary)
 		})
 	}
 }
 
-func expectDevToSync(t *testing.T, binary string) {
+// expectDevToSync runs command with the arguments of dev, and has interrupt end it once it is in sync.
+func expectDevToSync(t *testing.T, interrupt func(*os.Process) error, command ...string) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
-	dev := exec.CommandContext(ctx, binary, "dev", "--nats-port=0")
+	dev := exec.CommandContext(ctx, command[0], append(command[1:], "dev", "--nats-port=0")...)
 	dev.Dir, dev.Stderr = t.TempDir(), os.Stderr
 	out, err := dev.StdoutPipe()
 	must(t, err)
@@ -126,7 +127,7 @@ func expectDevToSync(t *testing.T, binary string) {
 	for lines := bufio.NewScanner(out); lines.Scan(); {
 		if !synced && strings.Contains(lines.Text(), "The election is in sync") {
 			synced = true
-			must(t, dev.Process.Signal(os.Interrupt))
+			must(t, interrupt(dev.Process))
 		}
 	}
 	if err := dev.Wait(); err != nil || !synced {

@@ -90,7 +90,7 @@ func (a *API) WaitingFor(ctx context.Context, object Object) (Cause, error) {
 // Needs returns what a waiting group waits for as "type:id", if that is a record that can be explained.
 func (a *API) Needs(cause string) string {
 	object, ok := strings.CutPrefix(cause, needs)
-	if _, err := a.resolve(object); !ok || err != nil {
+	if _, err := a.resolve(object); !ok || err != nil || notes.MayBeClipped(cause) {
 		return ""
 	}
 	return object

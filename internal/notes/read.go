@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	json "github.com/goccy/go-json"
 
@@ -20,6 +21,11 @@ type Listed struct {
 
 // ListedCause returns as much of a cause as a listing keeps.
 func ListedCause(cause string) string { return Clip(cause, maxCause) }
+
+// MayBeClipped reports whether a cause has the length that ListedCause cuts to.
+func MayBeClipped(cause string) bool {
+	return len(cause) > maxCause-utf8.UTFMax && len(cause) <= maxCause
+}
 
 // Listed returns the note as a listing shows it.
 func (n Note) Listed() Listed {

@@ -58,7 +58,7 @@ func TestInChromium(t *testing.T) {
 			forward.ErrorHandler = func(http.ResponseWriter, *http.Request, error) {}
 			c.tunnel = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				c.hung.RLock()
-				c.hung.RUnlock() //nolint:gocritic,staticcheck // it only waits
+				c.hung.RUnlock() //nolint:staticcheck // it only waits
 				forward.ServeHTTP(w, r)
 			}))
 			t.Cleanup(c.tunnel.Close)
@@ -85,7 +85,7 @@ func (c *onCall) putMany(n int, key, value string) {
 }
 
 func (c *onCall) rows(n int) {
-	c.browser.t.Helper()
+	c.t.Helper()
 	c.until(`document.querySelectorAll("#list li").length == %d`, n)
 }
 
@@ -95,7 +95,7 @@ func (c *onCall) firstStart() {
 	c.inspect("problem")
 	c.Start()
 	c.shows("#verdict", "In step")
-	ratchettest.Until(c.browser.t, "the flow shows a rate", func() bool {
+	ratchettest.Until(c.t, "the flow shows a rate", func() bool {
 		c.Put("customers.busy", fmt.Sprintf(`{"name":"%d"}`, c.Sent("name=0")))
 		c.Put("customers.busy", `{"name":"0"}`)
 		moving, _ := chromedp.Run(c.ctx, chromedp.Evaluate[int](`document.querySelectorAll(".arrow.busy").length`))
@@ -178,7 +178,7 @@ func (c *onCall) replayOutcome() {
 	c.shows("#notice", "0 went live, 1 failed again")
 	c.shows("dl", "First failed\n"+before.Time.UTC().Format("2006-01-02 15:04:05"))
 	if after, err := c.API.DeadLetter(c.ctx, "orders.o0"); err != nil || !after.Time.Equal(before.Time) || !after.Again.After(before.Time) {
-		c.browser.t.Errorf("it first failed at %v, and is now %+v (%v)", before.Time, after.Note, err)
+		c.t.Errorf("it first failed at %v, and is now %+v (%v)", before.Time, after.Note, err)
 	}
 	c.inspect("letter-replayed")
 
