@@ -19,7 +19,10 @@ import (
 )
 
 func opsCases() []comparison {
-	return []comparison{{name: "ops: 1M records, of which 100,000 wait and 10,000 are dead", run: measureOps, long: true}}
+	return []comparison{
+		{name: "ops: 1M records, of which 100,000 wait and 10,000 are dead", run: measureOps, long: true},
+		{name: "counts: 1M waiting and dead records against 1,000", run: measureCounts, long: true},
+	}
 }
 
 func init() {
@@ -46,7 +49,7 @@ func measureOps(r *rig) (figures []figure) {
 	service := r.child("ops-service", url)
 	api := ops.New(declareOrders(js))
 	until("the backfill", func() bool {
-		time.Sleep(time.Second) // a status is not free
+		time.Sleep(time.Second)
 		status, err := api.Status(r.ctx)
 		backlog, _ := status.Backlog()
 		return err == nil && backlog == 0 && len(status.Resyncs) == 0 && status.Waiting.Total == waiting && status.Dead.Total == dead
@@ -97,12 +100,19 @@ func loadOrders(r *rig, js jetstream.JetStream, orders int) (waiting, dead uint6
 }
 
 func declareOrders(js jetstream.JetStream) *ratchet.Engine {
+	engine := must(ratchet.New(js, ordersConfig))
+	syncOrders(engine)
+	return engine
+}
+
+var ordersConfig = ratchet.Config{Name: "shop", Bucket: "shop", Logger: slog.New(slog.DiscardHandler)}
+
+func syncOrders(engine *ratchet.Engine) {
 	type order struct {
 		Customer string `json:"customer"`
 		Items    int    `json:"items"`
 		Note     string `json:"note"`
 	}
-	engine := must(ratchet.New(js, ratchet.Config{Name: "shop", Bucket: "shop", Logger: slog.New(slog.DiscardHandler)}))
 	index := ratchet.NewSink(engine, "index", func(context.Context, ratchet.Message) error { return nil })
 	remove := func(b *ratchet.Builder) error { b.Send(index, ratchet.Message{Subject: b.ID()}); return nil }
 	customers := ratchet.SyncParent(engine, ratchet.Entity[struct{}]{
@@ -116,7 +126,6 @@ func declareOrders(js jetstream.JetStream) *ratchet.Engine {
 			return customers.Require(b, o.Customer)
 		},
 	})
-	return engine
 }
 
 // perfectIndex holds what this many orders should leave, and takes no time to read.

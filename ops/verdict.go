@@ -75,9 +75,12 @@ func (s Status) judgeInstances(f *findings, late time.Duration) {
 		f.add(Trouble, nil, "No instance is running; changes are kept until one starts")
 	}
 	for _, instance := range s.Instances {
-		if silence := s.Time.Sub(instance.Seen); silence > late {
+		switch silence := s.Time.Sub(instance.Seen); {
+		case silence > late:
 			f.add(Attention, nil, "The instance on %s has been silent for %s", instance.Host, text.Age(silence))
-		} else if instance.Problem != "" {
+		case instance.Problem != "" && s.Time.Sub(instance.Started) < late:
+			f.add(Busy, nil, "The instance on %s has just started, and is not ready yet", instance.Host)
+		case instance.Problem != "":
 			f.add(Trouble, nil, "The instance on %s is not ready: %s", instance.Host, instance.Problem)
 		}
 	}

@@ -70,7 +70,7 @@ func start(t *testing.T, binary string, environ []string, args ...string) proces
 // prints waits for a pattern, and returns its last group.
 func (p process) prints(pattern string) (group string) {
 	p.Helper()
-	ratchettest.Eventually(p, func() error {
+	ratchettest.Eventually(p.T, func() error {
 		out, _ := os.ReadFile(p.log)
 		match := regexp.MustCompile(pattern).FindSubmatch(out)
 		if match == nil {
