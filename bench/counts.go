@@ -16,13 +16,13 @@ import (
 
 	"github.com/ratchet/ratchet/internal/embedded"
 	"github.com/ratchet/ratchet/ops"
-	program "github.com/ratchet/ratchet/service"
+	ratchetservice "github.com/ratchet/ratchet/service"
 )
 
 func init() {
 	children["orders"] = func(ctx context.Context, args []string) {
-		declare := func(_ context.Context, app *program.App) error { syncOrders(app.Engine); return nil }
-		os.Exit(program.Run(ctx, program.Program{Config: ordersConfig, Declare: declare}, args))
+		declare := func(_ context.Context, app *ratchetservice.App) error { syncOrders(app.Engine); return nil }
+		os.Exit(ratchetservice.Run(ctx, ratchetservice.Program{Config: ordersConfig, Declare: declare}, args))
 	}
 }
 
