@@ -4,9 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,17 +22,22 @@ const (
 	unreadablePrefix = "!"
 )
 
-var errStopped = errors.New("the engine has stopped")
-
 // arrival is an event that is not stored yet, or a message that is no event.
 type arrival struct {
 	event
 	unreadable *notes.Note
 }
 
-func (w *worker) admit(id string, rec record) (*arrival, error) {
+func checkID(id string) error {
 	if id == "" || len(id) > maxID {
-		return nil, retry.Permanent(fmt.Errorf("the event needs an ID of 1 to %d bytes", maxID))
+		return retry.Permanent(fmt.Errorf("the event needs an ID of 1 to %d bytes", maxID))
+	}
+	return nil
+}
+
+func (w *worker) admit(id string, rec record) (*arrival, error) {
+	if err := checkID(id); err != nil {
+		return nil, err
 	}
 	if limit := w.maxPayload() / 4 * 3; len(rec.data) > limit {
 		return nil, retry.Permanent(fmt.Errorf("the event is over the limit of %d bytes", limit))
@@ -64,23 +67,14 @@ func (w *worker) receive(subject string, header map[string][]string, message []b
 
 // add stores arrivals together with those of concurrent callers.
 func (w *worker) add(ctx context.Context, arrivals []*arrival) error {
-	select {
-	case <-w.running:
-	case <-ctx.Done():
-		return fmt.Errorf("waiting for the engine to run: %w", ctx.Err())
+	if err := w.open(ctx); err != nil {
+		return err
 	}
 	trace := telemetry.Header(ctx)
 	for _, a := range arrivals {
 		a.Trace = trace
 	}
 	return w.adds.commit(ctx, arrivals...)
-}
-
-func (w *worker) flushAdds(arrivals []*arrival) error {
-	if w.work.Err() != nil {
-		return errStopped
-	}
-	return w.accept(w.work, arrivals)
 }
 
 // accept makes arrivals durable. It is safe to repeat.
@@ -100,8 +94,29 @@ func (w *worker) accept(ctx context.Context, arrivals []*arrival) error {
 	for _, letter := range letters {
 		w.reportDead(ctx, letter)
 	}
+	// Of two with one ID the first counts, wherever each would go.
+	seen := make(map[string]bool, len(events))
+	var small, others []*event
+	for _, e := range events {
+		switch {
+		case seen[e.key]:
+			w.counts.Count(telemetry.Skipped, 1)
+		case w.fitsPage(e):
+			small = append(small, e)
+		default:
+			others = append(others, e)
+		}
+		seen[e.key] = true
+	}
+	for _, part := range splitBy(small, w.later.MaxBatch, w.pageLimit(), pagedSize) {
+		if len(part) < pageFrom {
+			others = append(others, part...)
+		} else if err := w.createPage(ctx, part); err != nil {
+			return err
+		}
+	}
 	// A ticket must hold the keys, and recovering it must not read much more than a batch does.
-	for _, part := range splitBy(events, min(1000, w.maxPayload()/(4*maxID)), readBytes, func(e *event) int { return len(e.data) }) {
+	for _, part := range splitBy(others, min(1000, w.maxPayload()/(4*maxID)), readBytes, func(e *event) int { return len(e.data) }) {
 		if err := w.create(ctx, part); err != nil {
 			return err
 		}
@@ -109,56 +124,41 @@ func (w *worker) accept(ctx context.Context, arrivals []*arrival) error {
 	return nil
 }
 
-// create stores events and the job that leads to them. The ticket covers a crash between the two.
+// create stores events in their own records, and the job that leads to them. The ticket covers a crash between the two.
 func (w *worker) create(ctx context.Context, events []*event) error {
-	keys, writes, asks := make([]string, len(events)), make([]store.Write, len(events)), make([]queue.Request, len(events))
-	for i, e := range events {
-		// A duplicate gets an ask too: it may be the retry of an Add that failed before its job.
-		keys[i], writes[i], asks[i] = e.key, w.write(e), askFor(e, queue.Look)
-	}
-	slices.Sort(keys)
-	keys = slices.Compact(keys)
+	keys := mapped(events, keyOf)
 	ticket := w.queue.NewTicket(keys)
 	defer ticket.Forget()
 	if err := ticket.Open(ctx); err != nil {
 		return err
 	}
-	seqs, err := w.stream.Put(ctx, writes...)
+	seqs, err := w.stream.Put(ctx, mapped(events, w.write)...)
 	if err != nil {
 		return err
 	}
-	var created []*event
+	var created, placed []*event
+	var requests []queue.Request
 	for i, e := range events {
-		if seqs[i] != 0 {
-			stored := *e // e itself is written again if a later part fails
-			stored.seq = seqs[i]
+		stored := *e // e itself is written again if a later part fails
+		stored.seq = seqs[i]
+		if stored.seq != 0 {
 			created = append(created, &stored)
+		}
+		// A duplicate gets a request too: it may be the retry of an Add that failed before its job.
+		if stored.seq != 0 && e.Place != nil {
+			placed = append(placed, e)
+		} else {
+			requests = append(requests, requestFor(e, queue.Look))
 		}
 	}
 	w.recent.keep(created)
 	w.counts.Count(telemetry.Skipped, len(events)-len(created))
-	if err := w.queueUp(ctx, created); err != nil {
+	starts, err := w.join(ctx, placed)
+	if err != nil {
 		return err
 	}
-	if err := w.queue.Enqueue(ctx, 0, asks...); err != nil {
+	if err := w.queue.Enqueue(ctx, 0, append(requests, starts...)...); err != nil {
 		return err
 	}
 	return ticket.Close(ctx, keys)
-}
-
-// askFor carries the event's size, so that a worker knows how many it can read at once.
-func askFor(e *event, why queue.Reason) queue.Request {
-	size := len(e.data)
-	for _, s := range e.Steps {
-		size += len(s.Result)
-	}
-	return queue.Request{Key: e.key, Reason: why, Token: uint64(size >> 10)} //nolint:gosec // a length
-}
-
-func askedSize(item *queue.Item) int {
-	size := uint64(0)
-	for _, ask := range item.Requests {
-		size = max(size, ask.Token)
-	}
-	return int(min((size+1)<<10, readBytes))
 }

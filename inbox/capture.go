@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ratchet/ratchet/internal/component"
+	"github.com/ratchet/ratchet/internal/intake"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
@@ -60,8 +61,11 @@ func (s *subscription) streams(ctx context.Context) ([]jetstream.Stream, error) 
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		own, err = s.createStream(ctx, name)
 	}
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); !ok || refusal.ErrorCode != codeSubjectsOverlap {
-		return []jetstream.Stream{own}, store.Failed("set up", name, err)
+	if err == nil {
+		s.stream.MakeRoom(ctx, own.CachedInfo())
+		return []jetstream.Stream{own}, nil
+	} else if !store.HasCode(err, codeSubjectsOverlap) {
+		return nil, store.Failed("set up", name, err)
 	}
 	var streams []jetstream.Stream
 	names := s.env.JS.StreamNames(ctx, jetstream.WithStreamListSubject(s.subject))
@@ -85,17 +89,22 @@ func drain(names <-chan string) (all []string) {
 	return all
 }
 
-func (s *subscription) createStream(ctx context.Context, name string) (jetstream.Stream, error) {
+func (s *subscription) createStream(ctx context.Context, name string) (stream jetstream.Stream, _ error) {
 	inbox, err := s.stream.Open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return s.env.JS.CreateStream(ctx, jetstream.StreamConfig{
-		Name: name, Subjects: []string{s.subject}, Metadata: map[string]string{"ratchet.format": "1"},
-		// A message stays until every inbox that subscribes has stored it, and its publisher gets no answer from us.
-		Retention: jetstream.InterestPolicy, NoAck: true,
-		Storage: jetstream.FileStorage, Replicas: inbox.Config.Replicas, MaxBytes: inbox.Config.MaxBytes,
+	err = store.Create(func(maxBytes int64, metadata map[string]string) (err error) {
+		metadata["ratchet.format"] = "1"
+		stream, err = s.env.JS.CreateStream(ctx, jetstream.StreamConfig{
+			Name: name, Subjects: []string{s.subject}, Metadata: metadata,
+			// A message stays until every inbox that subscribes has stored it, and its publisher gets no answer from us.
+			Retention: jetstream.InterestPolicy, NoAck: true,
+			Storage: jetstream.FileStorage, Replicas: inbox.Config.Replicas, MaxBytes: maxBytes,
+		})
+		return err
 	})
+	return stream, err
 }
 
 func (s *subscription) consumer(ctx context.Context, stream jetstream.Stream) (jetstream.Consumer, error) {
@@ -105,9 +114,9 @@ func (s *subscription) consumer(ctx context.Context, stream jetstream.Stream) (j
 		return consumer, err
 	}
 	// What a stream had before the first run is not ours, as with any subscription.
-	return stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+	return intake.WithinLimits(ctx, s.env.JS.CreateConsumer, stream.CachedInfo().Config.Name, jetstream.ConsumerConfig{
 		Durable: name, FilterSubject: s.subject, DeliverPolicy: jetstream.DeliverNewPolicy,
-		AckPolicy: jetstream.AckExplicitPolicy, AckWait: s.env.Lease.Length, MaxDeliver: -1,
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: s.env.Lease.Length, MaxDeliver: -1, MaxAckPending: 1000,
 		Metadata: map[string]string{component.OwnerKey: s.engine.Config().Name},
 	})
 }

@@ -3,153 +3,27 @@ package inbox
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"github.com/ratchet/ratchet/internal/notes"
 	"github.com/ratchet/ratchet/internal/queue"
-	"github.com/ratchet/ratchet/internal/retry"
-	"github.com/ratchet/ratchet/internal/telemetry"
 )
 
-const (
-	// whyDue is the ask that ends a sleep.
-	whyDue queue.Reason = "due"
-	// soon is when to look again at an event that another instance got to first.
-	soon = 100 * time.Millisecond
-)
-
-// batch is the work on one of the queue's batches.
-type batch struct {
-	*worker
-	*queue.Batch
-	tasks   []task
-	journal *journal
-	tracer  telemetry.Tracer
-}
-
-// task is one event of a batch.
-type task struct {
-	event
-	item *queue.Item
-	// held is the task's share of the worker's memory.
-	held    int
-	claimed bool
-	// letter and waiting are the notes that the try has called for.
-	letter, waiting *notes.Note
-	outcome         telemetry.Outcome
-	handed          atomic.Bool
-}
-
-func (t *task) asked(why queue.Reason) bool {
-	return slices.ContainsFunc(t.item.Requests, func(ask queue.Request) bool { return ask.Reason == why })
-}
-
-// postpone repeats the task's asks after delay, one for each reason.
-func (t *task) postpone(delay time.Duration) {
-	var seen []queue.Reason
-	for _, ask := range t.item.Requests {
-		if !slices.Contains(seen, ask.Reason) {
-			seen = append(seen, ask.Reason)
-			t.item.Again(delay, ask)
-		}
-	}
-}
-
-func (w *worker) handle(ctx context.Context, work *queue.Batch) {
-	<-w.running
-	b := &batch{worker: w, Batch: work, tasks: make([]task, len(work.Items)), tracer: telemetry.NewTracer()}
-	b.journal = w.newJournal(ctx, work)
-	all := make([]*task, len(b.tasks))
-	for i, item := range work.Items {
-		all[i] = &b.tasks[i]
-		all[i].item, all[i].key = item, item.Key
-	}
-	// When the time to drain is up, a handler that ignores its context must not keep the engine from returning.
-	defer context.AfterFunc(ctx, func() {
-		for _, t := range all {
-			b.hand(t)
-		}
-	})()
-	opened := make(chan struct{})
-	go func() {
-		_ = w.queue.Persist(ctx, func() error { return b.Ticket.Open(ctx) }) // if ctx has ended, so does every claim
-		close(opened)
-		for _, part := range splitBy(all, len(all), readBytes, func(t *task) int { return askedSize(t.item) }) {
-			b.start(ctx, part)
-		}
-	}()
-	<-opened
-	b.Commit(ctx, func(wave []*queue.Item) error { return b.commit(ctx, wave) })
-}
-
-// hand passes a task on to the commit, once.
-func (b *batch) hand(t *task) {
-	if !t.handed.Swap(true) {
-		b.Done(t.item)
-	}
-}
-
-// start claims those of tasks that can run, and runs each as a slot comes free.
-func (b *batch) start(ctx context.Context, tasks []*task) {
-	size := 0
-	for _, t := range tasks {
-		size += askedSize(t.item)
-	}
-	if b.memory.Acquire(b.stop, int64(size)) != nil || b.claim(ctx, tasks) != nil {
-		for _, t := range tasks {
-			t.postpone(0)
-			b.hand(t)
-		}
-		return
-	}
-	b.Planned()
-	var claimed []*task
-	for _, t := range tasks {
-		if t.held = askedSize(t.item); t.claimed {
-			claimed = append(claimed, t)
-		} else {
-			b.hand(t)
-		}
-	}
-	for _, t := range claimed {
-		if b.awaitSlot() {
-			go b.try(ctx, t)
-		} else {
-			t.outcome = telemetry.Skipped
-			b.hand(t)
-		}
-	}
-}
-
-func (b *batch) awaitSlot() bool {
-	if b.slots.Acquire(b.stop, 1) != nil {
-		return false
-	}
-	if b.pace != nil && !retry.Sleep(b.stop, b.pace.Reserve().Delay()) {
-		b.slots.Release(1)
-		return false
-	}
-	return true
-}
+// soon is when to look again at an event that another instance got to first.
+const soon = 100 * time.Millisecond
 
 // claim reads the events of tasks and takes those that can run now. It fails only when ctx ends.
 func (b *batch) claim(ctx context.Context, tasks []*task) error {
-	keys := make([]string, len(tasks))
-	for i, t := range tasks {
-		keys[i] = t.key
-	}
-	var events []event
 	var taken []bool
-	if err := b.queue.Persist(ctx, func() (err error) {
-		if events, err = b.readToClaim(ctx, keys); err != nil {
+	var signalled map[*task]bool
+	if err := b.persist(ctx, func() (err error) {
+		if err = b.load(ctx, tasks); err != nil {
 			return err
 		}
-		claims := make([]queue.Claim, len(events))
-		for i, e := range events {
-			claims[i] = queue.Claim{Key: e.key, Ticket: e.Ticket}
+		taken, err = b.env.Tickets.Held(ctx, mapped(tasks, func(t *task) queue.Claim { return queue.Claim{Key: t.key, Ticket: t.Ticket} }))
+		if err != nil {
+			return err
 		}
-		taken, err = b.env.Tickets.Held(ctx, claims)
+		signalled, err = b.signalled(ctx, tasks)
 		return err
 	}); err != nil {
 		return err
@@ -157,36 +31,120 @@ func (b *batch) claim(ctx context.Context, tasks []*task) error {
 
 	var ready []*task
 	for i, t := range tasks {
-		t.event = events[i]
+		t.absent = t.seq == 0
 		switch wait := time.Until(time.UnixMilli(t.Due)); {
 		case !t.pending():
 		case taken[i]:
-			t.postpone(retry.Quick.Max)
-		case wait > 0:
-			// Any other ask comes on top of the one that will end the wait.
-			if t.asked(whyDue) || t.asked(queue.Retry) || t.asked(queue.Recover) {
+			t.postponeWhileTaken()
+		case wait > 0 && !signalled[t] && !t.hurried():
+			// Any other request comes on top of the one that will end the wait.
+			if t.asked(reasonDue) || t.asked(queue.Retry) || t.asked(queue.Recover) {
 				t.postpone(roundUp(wait))
 			}
 		case !b.Ticket.Held():
 			t.postpone(soon)
 		default:
+			if t.cancel.Load() != 0 {
+				t.markCancelled()
+			}
 			ready = append(ready, t)
 		}
 	}
-	ready, err := b.takeTurns(ctx, ready)
+	if err := b.persist(ctx, func() error { return b.inherit(ctx, ready) }); err != nil {
+		return err
+	}
+	ready, err := b.takeTurns(ctx, tasks, ready)
 	if err != nil {
 		return err
 	}
-	claims := make([]*event, len(ready))
-	for i, t := range ready {
-		t.Crashed, t.Untidy = t.Crashed || t.Ticket != "", t.Untidy || t.asked(queue.Recover)
-		t.Ticket, t.Due, claims[i] = b.Ticket.ID, 0, &t.event
+	return b.take(ctx, ready)
+}
+
+// hurried reports whether a cancel that is news to the event, or an operator, ends its wait.
+func (t *task) hurried() bool {
+	return t.cancel.Load() != 0 && !t.has(cancelMark) || t.asked(queue.Replay) && t.Problem != ""
+}
+
+// load fills in the tasks' events and cancels. An event that is recent or unclaimed in its page needs no read of its own.
+func (b *batch) load(ctx context.Context, tasks []*task) error {
+	recent, paged := b.recent.take(mapped(tasks, func(t *task) string { return t.item.Key })), pageSet{}
+	var cancelled []*task
+	for i, t := range tasks {
+		t.event = recent[i]
+		t.key = t.item.Key
+		if page := t.hint(); t.seq == 0 && page != "" {
+			paged.add(page, &t.event)
+		}
+		if t.asked(reasonCancel) {
+			cancelled = append(cancelled, t)
+		}
 	}
-	if err := b.save(ctx, claims...); err != nil {
+	if err := b.readUnclaimed(ctx, paged); err != nil {
 		return err
 	}
-	for _, t := range ready {
-		if t.claimed = t.seq != 0; !t.claimed {
+	unread := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return t.seq != 0 })
+	events, err := b.read(ctx, mapped(unread, func(t *task) string { return t.key })...)
+	if err != nil {
+		return err
+	}
+	for i, t := range unread {
+		t.event = events[i]
+	}
+	// A cancel's own request comes sooner than the instance's news of it.
+	if err := b.readCancels(ctx, 0, cancelled); err != nil {
+		return err
+	}
+	return b.checkCancels(ctx, tasks...)
+}
+
+// inherit gives the events whose claims have lapsed the steps in those claims' journals.
+// A takeover has mostly done so, but none happens for a ticket that was lost.
+func (b *batch) inherit(ctx context.Context, tasks []*task) error {
+	journals := map[string]map[string][]step{}
+	for _, t := range tasks {
+		if t.Ticket == "" {
+			continue
+		}
+		if journals[t.Ticket] == nil {
+			steps, _, err := b.readJournal(ctx, t.Ticket)
+			if err != nil {
+				return err
+			}
+			journals[t.Ticket] = steps
+		}
+		t.adopt(journals[t.Ticket][t.key])
+		t.Crashed = true
+	}
+	return nil
+}
+
+// take claims the events of tasks. It fails only when ctx ends.
+func (b *batch) take(ctx context.Context, tasks []*task) error {
+	var paged, own []*event
+	for _, t := range tasks {
+		if t.page != "" && t.Ticket == "" {
+			paged = append(paged, &t.event)
+		} else {
+			own = append(own, &t.event)
+		}
+		if t.Place != nil {
+			t.entry = b.entryKey(&t.event)
+		}
+		t.Ticket, t.Due = b.Ticket.ID, 0
+		t.Untidy = t.Untidy || t.begun() && (t.asked(queue.Recover) || t.asked(queue.Replay))
+	}
+	if len(tasks) > 0 && b.opened() != nil {
+		return ctx.Err()
+	}
+	if err := b.claimInPages(ctx, paged, b.Ticket.ID); err != nil {
+		return err
+	}
+	if err := b.save(ctx, own...); err != nil {
+		return err
+	}
+	for _, t := range tasks {
+		t.claimed = t.seq != 0
+		if !t.claimed {
 			t.postpone(soon)
 		}
 	}

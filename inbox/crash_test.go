@@ -143,21 +143,23 @@ func TestAWorkerIsKilledAtEveryPoint(t *testing.T) {
 	})
 }
 
+func isWrite(f ratchettest.Frame) bool {
+	own := strings.HasPrefix(f.Subject, "ratchet.") && !strings.Contains(f.Subject, ".instance.") && !strings.HasSuffix(f.Subject, ".epoch")
+	return f.ToServer && (own || strings.HasPrefix(f.Subject, "$JS.API.STREAM.MSG.DELETE."))
+}
+
 func TestAWorkerIsKilledAfterEveryWrite(t *testing.T) {
-	writes := make([]int, 40)
+	writes := make([]int, 60)
 	for i := range writes {
 		writes[i] = i + 1
 	}
 	together(t, writes, func(t *testing.T, nth int) {
 		server, w := ratchettest.NewServer(t), watch(t)
-		events := orders("o", 5)
+		events := orders("o", 10) // eight go into a page
 		events[0].Customer, events[1].Customer = secret, secret
 		cfg := config{Order: byCustomer, Handle: w.handler(nowhere)}
 		victim := start(t, server, cfg)
-		cut := victim.proxy.CutAfter(nth, func(f ratchettest.Frame) bool {
-			own := strings.HasPrefix(f.Subject, "ratchet.") && !strings.Contains(f.Subject, ".instance.")
-			return f.ToServer && (own || strings.HasPrefix(f.Subject, "$JS.API.STREAM.MSG.DELETE."))
-		})
+		cut := victim.proxy.CutAfter(nth, isWrite)
 		ctx, cancel := context.WithCancel(t.Context())
 		added := make(chan error)
 		go func() { added <- victim.Add(ctx, events...) }()

@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"runtime"
+	"strings"
 	"sync"
 )
 
@@ -56,6 +57,16 @@ func (g *group[T]) drain() {
 		close(r.done)
 	}
 }
+
+func mapped[T, U any](items []T, f func(T) U) []U {
+	results := make([]U, len(items))
+	for i, item := range items {
+		results[i] = f(item)
+	}
+	return results
+}
+
+func lastToken(key string) string { return key[strings.LastIndexByte(key, '.')+1:] }
 
 // splitBy cuts items into runs of at most count, whose sizes add up to at most limit unless the run is one item.
 func splitBy[T any](items []T, count, limit int, size func(T) int) [][]T {

@@ -144,12 +144,17 @@ func (in *instance) replay(letter notes.Note) {
 	must(in.t, in.core().Queue(letter.Queue).Enqueue(in.t.Context(), 0, queue.Request{Key: letter.Key, Reason: queue.Replay}))
 }
 
-// clean waits until nothing is stored but heartbeats and the bare IDs of finished events.
+// clean waits until nothing is stored but heartbeats and what is left of ended events.
 func (in *instance) clean() {
+	in.t.Helper()
+	in.holdsOnlyEnds("inbox", "jobs", "state")
+}
+
+func (in *instance) holdsOnlyEnds(roles ...string) {
 	in.t.Helper()
 	ctx := in.t.Context()
 	ratchettest.Eventually(in.t, func() error {
-		for _, role := range []string{"inbox", "jobs", "state"} {
+		for _, role := range roles {
 			stream := in.core().NewStream(role, jetstream.LimitsPolicy)
 			listing, err := stream.List(ctx, ">")
 			if err != nil {
@@ -160,8 +165,8 @@ func (in *instance) clean() {
 				return err
 			}
 			for _, e := range entries {
-				bare := string(e.Data) == `{"end":"done"}`+"\n" || string(e.Data) == `{"end":"dead"}`+"\n"
-				if e.Seq != 0 && !bare && !strings.HasPrefix(e.Key, "instance.") && e.Key != "counts" && e.Key != "epoch" {
+				bare := strings.HasPrefix(string(e.Data), `{"end":"`) && !strings.Contains(string(e.Data), secret)
+				if e.Seq != 0 && !bare && !strings.HasPrefix(e.Key, "instance.") && e.Key != "counts" && e.Key != "epoch" && e.Key != "orders.healed" {
 					return fmt.Errorf("%s still has %s: %.300s", role, e.Key, e.Data)
 				}
 			}

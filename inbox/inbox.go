@@ -3,7 +3,8 @@
 // An event comes from [Inbox.Add], a JetStream consumer ([Inbox.Consume]), a core NATS subscription
 // ([Inbox.Subscribe]) or a synced entity ([Inbox.Send]). Its ID is worked on once, by one instance at a time.
 // The handler is a plain function that is called again after each failure, sleep or crash. What it wraps in
-// [Step] or [Run.Do] is not repeated once it has finished.
+// [Step] or [Run.Do] is not repeated once it has finished. It can sleep, [Wait] for a signal, run steps in
+// [Run.Parallel], and [Run.Catch] a failure or a cancel to undo its work. [Simulate] tests it without a server.
 package inbox
 
 import (
@@ -60,7 +61,9 @@ type Config[T any] struct {
 	Retention time.Duration
 }
 
-// Inbox holds events of type T. Add and Send are safe for concurrent use; call the other methods before the engine runs.
+// Inbox holds events of type T. Call Consume and Subscribe before the engine runs. The other methods are safe for
+// concurrent use. Add, Signal, Cancel, Get and Await also work in a process that never runs the engine: declare the
+// inbox there with the same Name, ID and Order. It needs no Handle.
 type Inbox[T any] struct {
 	config Config[T]
 	worker *worker
@@ -91,18 +94,22 @@ func New[T any](e *ratchet.Engine, cfg Config[T]) *Inbox[T] {
 	if engine.Config().Bucket != "" && !component.Taken(engine, cfg.Name) {
 		in.sink = entity.Of(engine).NewQuietSink("inbox "+cfg.Name, in.deliver)
 	}
-	in.worker = newWorker(engine, cfg.Name, in, limits{
+	in.worker = newWorker(engine, cfg.Name, in, cfg.limits())
+	return in
+}
+
+func (cfg *Config[T]) limits() limits {
+	return limits{
 		concurrency: cmp.Or(max(cfg.Concurrency, 0), 512),
 		rate:        cfg.Rate,
 		timeout:     cmp.Or(cfg.Timeout, time.Minute),
 		maxFailures: cfg.MaxFailures,
 		retention:   cmp.Or(cfg.Retention, 7*24*time.Hour),
-	})
-	return in
+	}
 }
 
 // Add stores events and returns, without waiting for the handler. Concurrent calls share their round trips.
-// Before the engine runs, Add waits for it.
+// The engine need not run, here or anywhere.
 //
 // If an event has no ID or is over three quarters of the server's max_payload, Add stores none and returns a
 // permanent error. After any other error some may be stored, and adding them all again is safe.
@@ -111,13 +118,10 @@ func (in *Inbox[T]) Add(ctx context.Context, events ...T) error {
 	for i, event := range events {
 		var err error
 		if arrivals[i], err = in.encode(event); err != nil {
-			return fmt.Errorf("inbox %s: %w", in.config.Name, err)
+			return in.worker.failed(err)
 		}
 	}
-	if err := in.worker.add(ctx, arrivals); err != nil {
-		return fmt.Errorf("inbox %s: %w", in.config.Name, err)
-	}
-	return nil
+	return in.worker.failed(in.worker.add(ctx, arrivals))
 }
 
 // typed is the part of an inbox that knows T.
@@ -154,15 +158,19 @@ func (in *Inbox[T]) arrive(event T, rec record) (*arrival, error) {
 	return in.worker.admit(in.config.ID(event), rec)
 }
 
-func (in *Inbox[T]) call(ctx context.Context, run *Run, rec *record) (err error) {
+func (in *Inbox[T]) call(ctx context.Context, run *Run, rec *record) error {
+	return in.config.call(ctx, run, rec)
+}
+
+func (cfg *Config[T]) call(ctx context.Context, run *Run, rec *record) (err error) {
 	defer retry.Recover(&err)
 	var event T
 	if rec.Message {
-		if err := in.config.Decode(rec.data, &event); err != nil {
+		if err := cfg.Decode(rec.data, &event); err != nil {
 			return retry.Permanent(err)
 		}
 	} else if err := lossless.Unmarshal(rec.data, &event); err != nil {
 		return retry.Permanent(fmt.Errorf("the stored event no longer fits the type %T: %w", event, err))
 	}
-	return in.config.Handle(ctx, run, event)
+	return cfg.Handle(ctx, run, event)
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
+	"sync/atomic"
 
 	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
@@ -22,10 +24,11 @@ const (
 // batch and not for a step. Each line is an event's key, a step's name and its result. An event's lines are dropped
 // when its record is next written, and abandon moves them there if the instance dies first.
 type journal struct {
+	ticket  *queue.Ticket
 	changes group[change]
 	// share is how many bytes of lines an event may have, and used how many it has, by its place in the batch.
 	share int
-	used  []int
+	used  []atomic.Int64
 
 	// Only the flush uses these.
 	lines [][]byte
@@ -42,7 +45,7 @@ func (w *worker) journalKey(ticket string) string { return w.name + ".journal." 
 
 func (w *worker) newJournal(ctx context.Context, b *queue.Batch) *journal {
 	count := len(b.Items)
-	j := &journal{used: make([]int, count), lines: make([][]byte, count)}
+	j := &journal{ticket: b.Ticket, used: make([]atomic.Int64, count), lines: make([][]byte, count)}
 	if count >= journalFrom {
 		j.share = min(journalShare, w.maxPayload()/2/count)
 	}
@@ -53,7 +56,7 @@ func (w *worker) newJournal(ctx context.Context, b *queue.Batch) *journal {
 			}
 		}
 		write := store.Write{Key: w.journalKey(b.Ticket.ID), Data: slices.Concat(j.lines...)}
-		return w.queue.Persist(ctx, func() error {
+		return w.persist(ctx, func() error {
 			if len(write.Data) == 0 {
 				_, err := w.stream.Delete(ctx, j.seq)
 				return err
@@ -71,26 +74,22 @@ func journalLine(key string, s step) []byte {
 	return []byte(key + " " + url.QueryEscape(s.Name) + " " + string(s.Result) + "\n")
 }
 
-// keepStep makes the task's newest step durable. It reports false if the event is no longer ours.
-func (b *batch) keepStep(ctx context.Context, t *task) bool {
-	j, index := b.journal, t.item.Index
-	if newest := t.Steps[len(t.Steps)-1]; len(newest.Result) < j.share && b.Ticket.Held() {
-		if line := journalLine(t.key, newest); j.used[index]+len(line) <= j.share {
-			j.used[index] += len(line)
-			// While the lease holds, nobody has read the journal yet to take the event over.
-			if j.changes.commit(ctx, change{index, line}) == nil && b.Ticket.Held() {
-				return true
-			}
-		}
+// add makes a step durable. If it reports false, the step has to go into its event's record.
+func (j *journal) add(ctx context.Context, t *task, s step) bool {
+	if len(s.Result) >= j.share || !j.ticket.Held() {
+		return false
 	}
-	return b.save(ctx, &t.event) == nil && t.seq != 0
+	line := journalLine(t.item.Key, s)
+	// While the lease holds, nobody has read the journal yet to take the event over.
+	return j.used[t.item.Index].Add(int64(len(line))) <= int64(j.share) &&
+		j.changes.commit(ctx, change{t.item.Index, line}) == nil && j.ticket.Held()
 }
 
 // drop removes the lines of tasks, whose records have been written.
 func (j *journal) drop(ctx context.Context, tasks []*task) error {
 	var changes []change
 	for _, t := range tasks {
-		if j.used[t.item.Index] > 0 {
+		if j.used[t.item.Index].Load() > 0 {
 			changes = append(changes, change{index: t.item.Index})
 		}
 	}
@@ -100,56 +99,72 @@ func (j *journal) drop(ctx context.Context, tasks []*task) error {
 	return j.changes.commit(ctx, changes...)
 }
 
-// abandon frees the events that a dead instance's ticket has claimed, with the steps in its journal.
-func (w *worker) abandon(ctx context.Context, ticket string, keys []string) error {
+// readJournal returns a ticket's steps by event, and the journal's sequence.
+func (w *worker) readJournal(ctx context.Context, ticket string) (map[string][]step, uint64, error) {
 	entries, err := w.stream.GetFresh(ctx, w.journalKey(ticket))
 	if err != nil {
-		return err
+		return nil, 0, err
 	}
 	steps := map[string][]step{}
 	for line := range bytes.Lines(entries[0].Data) {
 		fields := bytes.SplitN(bytes.TrimSuffix(line, []byte("\n")), []byte(" "), 3)
 		if len(fields) != 3 {
-			return fmt.Errorf("journal %s is unreadable", ticket)
+			return nil, 0, fmt.Errorf("journal %s is unreadable", ticket)
 		}
 		name, err := url.QueryUnescape(string(fields[1]))
 		if err != nil {
-			return fmt.Errorf("journal %s is unreadable: %w", ticket, err)
+			return nil, 0, fmt.Errorf("journal %s is unreadable: %w", ticket, err)
 		}
 		steps[string(fields[0])] = append(steps[string(fields[0])], step{name, fields[2]})
 	}
-	for part := range slices.Chunk(keys, 64) { // their sizes are not known
-		if err := w.free(ctx, ticket, part, steps); err != nil {
+	return steps, entries[0].Seq, nil
+}
+
+// abandon frees the events that a dead instance's ticket has claimed, with the steps in its journal.
+func (w *worker) abandon(ctx context.Context, ticket string, keys []string) error {
+	steps, seq, err := w.readJournal(ctx, ticket)
+	if err != nil {
+		return err
+	}
+	keys = slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return strings.HasPrefix(key, pagePrefix) })
+	for part := range slices.Chunk(keys, unsizedRead) {
+		events, err := w.free(ctx, ticket, part, steps)
+		if err != nil {
 			return err
 		}
+		// An event whose marker has expired is still in its page, and will want its steps.
+		if slices.ContainsFunc(events, func(e event) bool { return e.seq == 0 && steps[e.key] != nil }) {
+			seq = 0
+		}
 	}
-	if entries[0].Seq != 0 {
-		_, err = w.stream.Delete(ctx, entries[0].Seq)
+	if seq != 0 {
+		_, err = w.stream.Delete(ctx, seq)
 	}
 	return err
 }
 
-func (w *worker) free(ctx context.Context, ticket string, keys []string, steps map[string][]step) error {
+// free returns the events as it found them.
+func (w *worker) free(ctx context.Context, ticket string, keys []string, steps map[string][]step) ([]event, error) {
 	events, err := w.read(ctx, keys...)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var writes []store.Write
+	var claimed, moved []*event
 	for _, e := range events {
-		if e.Ticket != ticket {
-			continue
+		if e.From != "" {
+			moved = append(moved, &event{key: e.key, page: e.From}) // it may have died between the two writes
 		}
-		for _, s := range steps[e.key] {
-			if _, known := e.result(s.Name); !known {
-				e.Steps, e.Failures = append(e.Steps, s), 0
-			}
+		if e.Ticket == ticket {
+			e.adopt(steps[e.key])
+			e.Ticket, e.Crashed, e.Untidy = "", true, true
+			claimed = append(claimed, &e)
 		}
-		e.Ticket, e.Crashed, e.Untidy = "", true, true
-		writes = append(writes, w.write(&e))
 	}
-	seqs, err := w.stream.Put(ctx, writes...)
-	if err == nil && slices.Contains(seqs, 0) {
+	if err := w.save(ctx, claimed...); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(claimed, func(e *event) bool { return e.seq == 0 }) {
 		return w.free(ctx, ticket, keys, steps) // the owner or another sweeper wrote first
 	}
-	return err
+	return events, w.unpage(ctx, moved)
 }

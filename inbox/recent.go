@@ -1,7 +1,6 @@
 package inbox
 
 import (
-	"context"
 	"sync"
 	"time"
 )
@@ -56,21 +55,4 @@ func (r *recent) remove(key string) event {
 		r.bytes -= len(e.data) + recentOverhead
 	}
 	return e
-}
-
-// readToClaim is read, except that recent events come from memory.
-func (w *worker) readToClaim(ctx context.Context, keys []string) ([]event, error) {
-	events := w.recent.take(keys)
-	var missing []string
-	var at []int
-	for i := range events {
-		if events[i].seq == 0 {
-			missing, at = append(missing, keys[i]), append(at, i)
-		}
-	}
-	stored, err := w.read(ctx, missing...)
-	for n, e := range stored {
-		events[at[n]] = e
-	}
-	return events, err
 }

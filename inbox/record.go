@@ -2,10 +2,10 @@ package inbox
 
 import (
 	"bytes"
-	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	json "github.com/goccy/go-json"
 	"github.com/nats-io/nats.go"
@@ -13,16 +13,29 @@ import (
 	"github.com/ratchet/ratchet/internal/store"
 )
 
-// How an event ended. A record without an end is pending.
+// Whatever else decides a handler's path is stored among its steps, under a name that no step can have.
+// It then shares their writes, and an instance of the first release keeps it.
 const (
-	done = "done"
-	dead = "dead"
+	mark         = "\x00"
+	failureMark  = mark + "failure "
+	signalMark   = mark + "signal "
+	deadlineMark = mark + "deadline "
+	cancelMark   = mark + "cancel"
 )
 
+var null = []byte("null")
+
 // record is all that is stored of an event: a line of JSON, and then the event's bytes.
-// When the event ends, a record with nothing but End replaces it.
+// When the event ends, a record with little but End replaces it, and its result takes the place of its bytes.
 type record struct {
-	End string `json:"end,omitempty"`
+	// End is empty while the event is pending.
+	End State `json:"end,omitempty"`
+	// In makes the record a marker: the event is pending in that page, or else done. From is a page that it has left.
+	In   string `json:"in,omitempty"`
+	From string `json:"from,omitempty"`
+	// Signals names those that an ended event took, so that a repeat is no error.
+	Signals []string `json:"signals,omitempty"`
+
 	// Added is in Unix microseconds.
 	Added int64 `json:"added,omitempty"`
 	// Message says that the bytes are a broker's message, and not the JSON of a value.
@@ -32,17 +45,20 @@ type record struct {
 
 	// Ticket is the claim of the instance that works on the event.
 	Ticket string `json:"ticket,omitempty"`
-	// Crashed says that an instance lost its claim, so the first unfinished step may have run.
+	// Crashed says that an instance lost its claim, so the first unfinished step of each branch may have run.
 	Crashed bool   `json:"crashed,omitempty"`
 	Steps   []step `json:"steps,omitempty"`
 	// Begun names the steps that may have run but did not finish.
 	Begun []string `json:"begun,omitempty"`
 
-	// Tries counts the calls of the handler that have returned, and Failures those that failed since the last step.
+	// Tries counts the calls of the handler, and Failures those that failed since the last step.
 	Tries    int `json:"tries,omitempty"`
 	Failures int `json:"failures,omitempty"`
-	// Due is the end of a sleep or of a retry's delay, in Unix milliseconds.
+	// Due is the end of a sleep, of a wait or of a retry's delay, in Unix milliseconds.
 	Due int64 `json:"due,omitempty"`
+	// Sleeps names the sleeps that have not ended, and Awaits the signals that have not come.
+	Sleeps []string `json:"sleeps,omitempty"`
+	Awaits []string `json:"awaits,omitempty"`
 	// Problem is the reason in the event's waiting note.
 	Problem string `json:"problem,omitempty"`
 	// Untidy says that there may be a note or a dead letter that Problem does not account for.
@@ -68,6 +84,31 @@ func decodeRecord(stored []byte) (record, error) {
 	return rec, nil
 }
 
+// size is at least what the event and its steps take when stored.
+func (r *record) size() int {
+	size := len(r.data)
+	for _, s := range r.Steps {
+		size += s.size()
+	}
+	for _, name := range r.Begun {
+		size += step{Name: name}.size()
+	}
+	return size
+}
+
+func (s step) size() int {
+	const fieldNames, escaped = 24, 6 // JSON can take six bytes for one
+	return fieldNames + escaped*len(s.Name) + len(s.Result)
+}
+
+// owner returns the name of the step whose outcome this is.
+func (s step) owner() string {
+	if signal, taken := strings.CutPrefix(s.Name, signalMark); taken {
+		return waitPrefix + signal
+	}
+	return strings.TrimPrefix(s.Name, failureMark)
+}
+
 func (r *record) result(name string) (json.RawMessage, bool) {
 	for _, s := range r.Steps {
 		if s.Name == name {
@@ -77,88 +118,70 @@ func (r *record) result(name string) (json.RawMessage, bool) {
 	return nil, false
 }
 
-// event is a record as it was read or last written.
-type event struct {
-	// key is the token of the event's ID, and its key in the queue.
-	key string
-	// seq is 0 when nothing is stored.
-	seq uint64
-	record
+func (r *record) has(name string) bool {
+	_, stored := r.result(name)
+	return stored
 }
 
-func (e *event) pending() bool { return e.seq != 0 && e.End == "" }
-
-func (w *worker) recordKey(key string) string { return w.name + ".event." + key }
-
-// read returns the events of keys, which must be distinct.
-func (w *worker) read(ctx context.Context, keys ...string) ([]event, error) {
-	recordKeys := make([]string, len(keys))
-	for i, key := range keys {
-		recordKeys[i] = w.recordKey(key)
-	}
-	entries, err := w.stream.GetFresh(ctx, recordKeys...)
-	if err != nil {
-		return nil, err
-	}
-	events := make([]event, len(keys))
-	for i, entry := range entries {
-		if events[i] = (event{key: keys[i], seq: entry.Seq}); entry.Seq != 0 {
-			if events[i].record, err = decodeRecord(entry.Data); err != nil {
-				// Someone else wrote it. As a message it fails to decode, and so it becomes a dead letter.
-				events[i].record = record{Message: true, data: entry.Data}
-			}
+// adopt adds the steps that the record does not have yet.
+func (r *record) adopt(steps []step) {
+	for _, s := range steps {
+		if !r.has(s.Name) {
+			r.Steps, r.Failures = append(r.Steps, s), 0
 		}
 	}
-	return events, nil
 }
 
-func (w *worker) write(e *event) store.Write {
-	write := store.Write{Key: w.recordKey(e.key), Data: e.encode(), Seq: e.seq}
-	write.If = write.Key
-	// An ended event that still has its place must not expire: it is all that tells others to move up.
-	if e.End != "" && e.Place == nil {
-		write.TTL = w.retention
-	}
-	return write
+// settle notes that a step's outcome is known.
+func (r *record) settle(name string) {
+	r.Begun = slices.DeleteFunc(r.Begun, func(other string) bool { return other == name })
 }
 
-// save writes events by compare-and-set, and fails only when ctx ends. An event that has changed
-// in the stream meanwhile is not written, and its seq becomes 0.
-func (w *worker) save(ctx context.Context, events ...*event) error {
-	writes := make([]store.Write, len(events))
-	for i, e := range events {
-		writes[i] = w.write(e)
+// begun reports whether the handler may have been called.
+func (r *record) begun() bool { return r.Tries > 0 || r.Crashed }
+
+// withdrawn reports whether the event was cancelled before it began. Its handler is then not called.
+func (r *record) withdrawn() bool { return !r.begun() && r.has(cancelMark) }
+
+func (r *record) markCancelled() {
+	if !r.has(cancelMark) {
+		r.Steps = append(r.Steps, step{cancelMark, null})
 	}
-	unsure := false
-	return w.queue.Persist(ctx, func() error {
-		seqs, err := w.stream.Put(ctx, writes...)
-		if unsure = unsure || err != nil; err == nil && unsure {
-			err = w.findOwn(ctx, writes, seqs)
-		}
-		if err != nil {
-			return fmt.Errorf("inbox %s: %w", w.name, err)
-		}
-		for i, e := range events {
-			e.seq = seqs[i]
-		}
-		return nil
-	})
 }
 
-// findOwn fills in the sequences of writes that conflict with an earlier try of themselves, whose reply was lost.
-func (w *worker) findOwn(ctx context.Context, writes []store.Write, seqs []uint64) error {
-	keys := make([]string, len(writes))
-	for i, write := range writes {
-		keys[i] = write.Key
+// wakeBy has the event tried again at due, or sooner.
+func (r *record) wakeBy(due time.Time) {
+	if at := due.UnixMilli(); r.Due == 0 || at < r.Due {
+		r.Due = at
 	}
-	entries, err := w.stream.GetFresh(ctx, keys...)
-	if err != nil {
-		return err
+}
+
+// pause returns the state of an event that is not due, and has not failed.
+func (r *record) pause() State {
+	if len(r.Awaits) > 0 {
+		return Awaiting
 	}
-	for i, entry := range entries {
-		if seqs[i] == 0 && bytes.Equal(entry.Data, writes[i].Data) {
-			seqs[i] = entry.Seq
+	return Sleeping
+}
+
+// signals names those that the event has taken.
+func (r *record) signals() []string {
+	names := slices.Clone(r.Signals)
+	for _, s := range r.Steps {
+		if name, ok := strings.CutPrefix(s.Name, signalMark); ok {
+			names = append(names, name)
 		}
 	}
-	return nil
+	return names
+}
+
+// after returns the record that an attempt leaves behind.
+func (r *record) after(v verdict) record {
+	if v.state.ended() {
+		return record{End: v.state, Place: r.Place, Signals: r.signals(), data: v.result}
+	}
+	rec := *r
+	rec.Ticket, rec.Untidy = "", false
+	rec.Problem = clip(v.reason)
+	return rec
 }

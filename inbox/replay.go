@@ -32,13 +32,14 @@ func (b *batch) replay(ctx context.Context, t *task) error {
 		return b.notes.Remove(ctx, ref)
 	}
 	e := &events[0]
-	if e.End == done {
+	if e.End == Done || e.End == Cancelled {
 		return b.notes.Remove(ctx, ref)
 	}
 	if !e.pending() {
 		if e.record, err = decodeRecord(body); err != nil {
 			e.record = record{Message: true, Untidy: true, data: body}
 		}
+		e.Added++ // a new entry in its line, since others may have seen that the old one's event had ended
 		if err := b.save(ctx, e); err != nil {
 			return err
 		}
@@ -47,7 +48,7 @@ func (b *batch) replay(ctx context.Context, t *task) error {
 			return nil
 		}
 	}
-	t.item.Again(0, askFor(e, queue.Look))
+	t.item.Again(0, requestFor(e, queue.Look))
 	return nil
 }
 

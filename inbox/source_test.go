@@ -3,7 +3,6 @@ package inbox_test
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -141,11 +140,6 @@ func TestAMessageThatIsNoEventBecomesADeadLetter(t *testing.T) {
 func TestAddRefusesWhatItCannotStore(t *testing.T) {
 	var d diary
 	in := declare(t, newServer(t), config{Handle: d.note})
-	early, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
-	defer cancel()
-	if err := in.Add(early, order{ID: "early"}); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("before Run, Add gives %v", err)
-	}
 	in.run()
 	for _, bad := range []order{{}, {ID: strings.Repeat("x", 161)}, {ID: "big", Note: strings.Repeat("x", 800<<10)}} {
 		if err := in.Add(t.Context(), order{ID: "beside"}, bad); err == nil {
@@ -155,13 +149,9 @@ func TestAddRefusesWhatItCannotStore(t *testing.T) {
 	odd := []order{{ID: strings.Repeat(".", 160)}, {ID: "*"}, {ID: "> \r\n\x00"}, {ID: "!0"}, {ID: "big", Note: strings.Repeat("x", 700<<10)}}
 	in.add(odd...)
 	in.reach("done", odd...)
-	in.reach("", order{ID: "beside"}, order{ID: "early"})
+	in.reach("", order{ID: "beside"})
 	for _, event := range odd {
 		d.expect(t, event.ID+";", "")
-	}
-	in.stop()
-	if err := in.Add(t.Context(), order{ID: "late"}); err == nil {
-		t.Error("a stopped engine accepted an event")
 	}
 }
 

@@ -149,7 +149,7 @@ func (s *subscription) acceptAll(ctx context.Context, first jetstream.Msg, behin
 	for i, m := range messages {
 		arrivals[i] = s.receive(m.Subject(), m.Headers(), m.Data())
 	}
-	if err := s.queue.Persist(ctx, func() error { return s.accept(ctx, arrivals) }); err != nil {
+	if err := s.persist(ctx, func() error { return s.accept(ctx, arrivals) }); err != nil {
 		return err
 	}
 	for _, m := range messages[1:] {
@@ -174,7 +174,7 @@ func (s *subscription) listen(work context.Context) error {
 	s.listeners.Go(func() {
 		defer func() { _ = sub.Unsubscribe() }() // fails only if it is closed already
 		for arrivals := s.gather(work, sub); len(arrivals) > 0; arrivals = s.gather(work, sub) {
-			if s.queue.Persist(work, func() error { return s.accept(work, arrivals) }) != nil {
+			if s.persist(work, func() error { return s.accept(work, arrivals) }) != nil {
 				s.env.Log.Error("stopped before received events could be stored", "inbox", s.name, "lost", len(arrivals))
 				return
 			}

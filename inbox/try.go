@@ -2,103 +2,117 @@ package inbox
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/codes"
 
-	"github.com/ratchet/ratchet/internal/notes"
-	"github.com/ratchet/ratchet/internal/retry"
-	"github.com/ratchet/ratchet/internal/telemetry"
+	"github.com/ratchet/ratchet/internal/queue"
+	"github.com/ratchet/ratchet/internal/store"
 )
 
-const maxProblem = 500
+// try is an attempt in an instance, and its host.
+type try struct {
+	attempt
+	batch *batch
+	task  *task
+	// work outlasts the handler's timeout, so that a step that finishes late is still stored.
+	work context.Context //nolint:containedctx // a try lasts for one attempt
 
-var errExited = retry.Permanent(errors.New("the handler ended its goroutine"))
+	// The attempt's mutex guards these. Taken has the sequences of the signals that were read, by name.
+	lost  bool
+	taken map[string]uint64
 
-// Later returns an error that has the handler called again after delay, in place of the usual backoff.
-// It does not count towards MaxFailures, and the event's waiting note gives why as its cause.
-func Later(delay time.Duration, why error) error {
-	if why == nil {
-		why = errors.New("put off by its handler")
-	}
-	return later{why, delay}
+	// saving is held while the event's own record is written, and saved is how many steps that has.
+	saving sync.Mutex
+	saved  int
 }
 
-type later struct {
-	error
-	delay time.Duration
-}
-
-func (l later) Unwrap() error { return l.error }
-
-// try calls the handler once, in a slot that it then frees.
-func (b *batch) try(work context.Context, t *task) {
+// run tries the task's event, in a slot that it then frees.
+func (b *batch) run(work context.Context, t *task) {
 	ctx, span := b.tracer.Start(work, b.name, t.key, t.Trace)
-	ctx, cancel := context.WithTimeout(ctx, b.timeout)
-	run := &Run{batch: b, task: t, ctx: ctx, work: work, mayHaveRun: t.Crashed || t.Tries > 0}
-	err := errExited
+	t.try.batch, t.try.task, t.try.work = b, t, work
+	a := &t.try.attempt
+	a.limits, a.host, a.id, a.room, a.record = &b.limits, &t.try, store.Text(t.key), b.room, &t.record
+	t.trying.Store(true)
 	defer func() {
-		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			err = fmt.Errorf("timed out after %s: %w", b.timeout, err)
-		}
-		cancel()
+		t.trying.Store(false)
 		b.slots.Release(1)
-		b.conclude(t, run, err)
-		if t.outcome == telemetry.Dead || t.outcome == telemetry.Retried {
-			span.SetStatus(codes.Error, t.outcome.String())
+		t.verdict = a.conclude()
+		if t.verdict.state == Dead || t.verdict.state == Waiting && !t.verdict.putOff {
+			span.SetStatus(codes.Error, t.verdict.outcome().String())
 		}
 		span.End()
 		b.hand(t)
 	}()
-	if run.proceed() != nil {
-		err = nil
+	if b.outgrown(&t.event) && !t.try.save(0) {
 		return
 	}
-	err = b.typed.call(ctx, run, &t.record)
+	a.run(ctx, func(ctx context.Context, run *Run) error { return b.typed.call(ctx, run, &t.record) })
 }
 
-// conclude puts how a try ended into the task, for the commit to store.
-func (b *batch) conclude(t *task, run *Run, err error) {
-	t.Tries++
-	if err == nil {
-		err = run.halt // a handler cannot finish by ignoring a step's error
-	}
-	where := "the handler"
-	if run.current != "" {
-		where = "step " + run.current
-	}
-	put, putOff := errors.AsType[later](err)
-	switch {
-	case errors.Is(run.halt, errSuspended):
-		t.outcome = telemetry.Skipped
-	case err == nil:
-		t.outcome = telemetry.Applied
-	case retry.IsPermanent(err):
-		b.bury(t, where+": "+err.Error())
-	case putOff:
-		b.delay(t, telemetry.Waiting, max(put.delay, retry.Quick.First), put.Error(), where+": "+err.Error())
-	case t.Failures+1 == b.maxFailures:
-		b.bury(t, fmt.Sprintf("%s failed %d times: %s", where, b.maxFailures, err))
-	default:
-		t.Failures++
-		b.delay(t, telemetry.Retried, retry.Stored.Delay(t.Failures), "retrying "+where, where+": "+err.Error())
-	}
+func (t *try) now() time.Time { return time.Now() }
+
+func (t *try) leaving() bool {
+	t.mu.Lock()
+	lost := t.lost
+	t.mu.Unlock()
+	return lost || t.work.Err() != nil || queue.Closed(t.batch.hurry) || !t.batch.Ticket.Held()
 }
 
-// bury makes the whole record the dead letter's bytes: a replay then repeats no finished step,
-// and discarding the letter leaves nothing behind.
-func (b *batch) bury(t *task, reason string) {
-	kept := t.record
-	kept.Ticket, kept.Failures, kept.Problem, kept.Untidy = "", 0, "", true
-	letter := b.note(notes.Dead, t.key, reason, "")
-	letter.Body = kept.encode()
-	letter.Preamble = len(letter.Body) - len(kept.data)
-	t.outcome, t.letter = telemetry.Dead, &letter
+func (t *try) keep(s step) bool {
+	if t.batch.journal.add(t.work, t.task, s) {
+		return true
+	}
+	t.mu.Lock()
+	steps := len(t.record.Steps)
+	t.mu.Unlock()
+	return t.save(steps)
 }
 
-func (b *batch) delay(t *task, outcome telemetry.Outcome, delay time.Duration, cause, reason string) {
-	t.outcome, t.Due = outcome, time.Now().Add(delay).UnixMilli()
-	t.waiting = new(b.note(notes.Waiting, t.key, cause, notes.Clip(reason, maxProblem)))
+// save writes the event's own record, unless a step beside this one has just written it with that many steps.
+func (t *try) save(steps int) bool {
+	t.saving.Lock()
+	defer t.saving.Unlock()
+	t.mu.Lock()
+	e, lost := t.task.event, t.lost
+	e.Begun = slices.Clone(e.Begun)
+	t.mu.Unlock()
+	if lost || steps > 0 && steps <= t.saved {
+		return !lost
+	}
+	lost = t.batch.save(t.work, &e) != nil || e.seq == 0
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.task.seq, t.task.page, t.task.From = e.seq, e.page, e.From
+	t.lost, t.saved = lost, len(e.Steps)
+	return !lost
+}
+
+func (t *try) signal(name string) ([]byte, error) {
+	var entries []store.Entry
+	if err := t.batch.persist(t.work, func() (err error) {
+		entries, err = t.batch.stream.GetFresh(t.work, t.batch.signalKey(t.task.key, name))
+		return err
+	}); err != nil || entries[0].Seq == 0 {
+		return nil, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.taken == nil {
+		t.taken = map[string]uint64{}
+	}
+	t.taken[name] = entries[0].Seq
+	return entries[0].Data, nil
+}
+
+func (t *try) cancelled() bool {
+	// It fails only when the time to drain is up, and then no step starts.
+	_ = t.batch.persist(t.work, func() error { return t.batch.checkCancels(t.work, t.task) })
+	return t.task.cancel.Load() != 0
+}
+
+func (t *try) skipped(step string) {
+	t.batch.env.Log.Error("a step was skipped, since it was started after its handler had returned", "key", t.batch.name+":"+t.id, "step", step)
 }

@@ -2,6 +2,8 @@ package inbox
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -14,14 +16,18 @@ import (
 	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/internal/notes"
 	"github.com/ratchet/ratchet/internal/queue"
+	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/telemetry"
 )
 
 const (
 	// readBytes bounds the events that are read at once, and heldBytes those that an inbox has in memory.
-	readBytes = 4 << 20
-	heldBytes = 32 << 20
+	readBytes      = 4 << 20
+	heldBytes      = 32 << 20
+	defaultPayload = 1 << 20
+	maxProblem     = 500
+	laterSuffix    = "-v2"
 )
 
 type limits struct {
@@ -30,28 +36,33 @@ type limits struct {
 	timeout, retention       time.Duration
 }
 
-// worker is an inbox without its type. Each event has a record in the stream, and while it is pending
-// an ask in one of the queue's jobs, a place on an open ticket, or a place in its key's queue.
+// worker is an inbox without its type. Each event has a record in the stream, its own or in a page, and while it is
+// pending a request in a job, a place on an open ticket, or a place in its key's line.
 type worker struct {
 	limits
 	name   string
 	typed  typed
 	engine *core.Engine
 	env    queue.Env
-	queue  *queue.Queue
-	stream *store.Stream
-	notes  *notes.Store
-	counts *telemetry.Type
+	// queue is shared with instances of the first release. Later has the requests that those would drop:
+	// for events in pages, and for signals, cancels and audits.
+	queue, later *queue.Queue
+	stream       *store.Stream
+	notes        *notes.Store
+	counts       *telemetry.Type
 
 	slots, memory *semaphore.Weighted
 	pace          *rate.Limiter
 	adds          group[*arrival]
 	recent        recent
+	lines         lines
+	cancels       cancels
+	opened        atomic.Bool
 	lastAdded     atomic.Int64
 
-	// stop and work are the engine's contexts. They are set before running is closed.
-	running    chan struct{}
-	stop, work context.Context //nolint:containedctx // Add runs on its caller's goroutine but for the engine's lifetime
+	// stop is the engine's context. It is set before running is closed.
+	running chan struct{}
+	stop    context.Context //nolint:containedctx // a queue gives its batches only the context that outlasts it
 }
 
 func newWorker(engine *core.Engine, name string, typed typed, limits limits) *worker {
@@ -59,28 +70,75 @@ func newWorker(engine *core.Engine, name string, typed typed, limits limits) *wo
 		limits: limits, name: name, typed: typed,
 		engine: engine, env: engine.Env(), stream: engine.NewStream("inbox", jetstream.LimitsPolicy), notes: engine.Notes(),
 		slots: semaphore.NewWeighted(int64(limits.concurrency)), memory: semaphore.NewWeighted(heldBytes),
-		recent: recent{events: map[string]event{}}, running: make(chan struct{}),
+		recent: recent{events: map[string]event{}}, lines: lines{byKey: map[string]*line{}}, running: make(chan struct{}),
 	}
 	if limits.rate > 0 {
 		w.pace = rate.NewLimiter(rate.Limit(limits.rate), 1)
 	}
-	w.adds.flush = w.flushAdds
-	// Claims are made ahead of the handler, so that no slot waits for a round trip.
-	ahead := max(2*limits.concurrency, 16)
-	w.queue = engine.NewQueue(queue.Config{Name: name, Handle: w.handle, Abandon: w.abandon, MaxBatch: min(ahead, 1000), MaxHeld: 4 * ahead})
-	w.counts = engine.Declare(core.Type{Name: name, Kind: "inbox", Queue: w.queue, Explain: w.explain})
-	engine.Go(func(stop, work context.Context) {
-		w.stop, w.work = stop, work
+	// A flush is for several callers, so none of their contexts ends it. A request that gets no answer does.
+	w.adds.flush = func(arrivals []*arrival) error { return w.accept(context.Background(), arrivals) }
+	w.queue, w.later = w.newQueue(name), w.newQueue(name+laterSuffix)
+	w.counts = engine.Declare(core.Type{Name: name, Kind: "inbox", Queue: w.queue, Explain: w.explain, Events: w})
+	engine.Go(func(stop, _ context.Context) {
+		w.stop = stop
 		close(w.running)
 	})
+	w.declareAudit()
 	return w
 }
+
+// ahead is how many events are claimed ahead of the handler, so that no slot waits for a round trip.
+func (l limits) ahead() int { return max(2*l.concurrency, 16) }
+
+func (w *worker) newQueue(name string) (q *queue.Queue) {
+	q = w.engine.NewQueue(queue.Config{
+		Name: name, Abandon: w.abandon, MaxBatch: min(w.ahead(), pageEvents), MaxHeld: 4 * w.ahead(),
+		Handle: func(ctx context.Context, batch *queue.Batch) { w.handle(ctx, q, batch) },
+	})
+	return q
+}
+
+// open makes sure that the engine's streams exist, in a process that may never run it.
+func (w *worker) open(ctx context.Context) error {
+	if w.opened.Load() || queue.Closed(w.running) {
+		return nil
+	}
+	if !store.ValidName(w.name) {
+		return retry.Permanent(errors.New("its name must be " + core.NameRule))
+	}
+	for attempt := 1; ; attempt++ {
+		err := w.engine.OpenStreams(ctx)
+		if err == nil {
+			w.opened.Store(true)
+			return nil
+		}
+		if w.env.JS.Conn().IsClosed() || !retry.Sleep(ctx, retry.Quick.Delay(attempt)) {
+			return err
+		}
+	}
+}
+
+// persist repeats f until it works, keeping the instance unready meanwhile. It fails only when ctx ends.
+func (w *worker) persist(ctx context.Context, f func() error) error { return w.queue.Persist(ctx, f) }
+
+// failed says which inbox err is about. It returns nil for nil.
+func (w *worker) failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("inbox %s: %w", w.name, err)
+}
+
+// roomIn returns how much an event and its steps may take of a message, with room left for a problem and the other fields.
+func roomIn(payload int) int { return payload / 8 * 7 }
+
+func clip(reason string) string { return notes.Clip(reason, maxProblem) }
 
 func (w *worker) maxPayload() int {
 	if limit := w.env.JS.Conn().MaxPayload(); limit > 0 {
 		return int(limit)
 	}
-	return 1 << 20 // the server's default, until we have connected
+	return defaultPayload // until we have connected
 }
 
 func (w *worker) ref(status notes.Status, key string) notes.Ref {

@@ -91,7 +91,7 @@ func (a *API) Explain(ctx context.Context, key string) (Explanation, error) {
 	} else {
 		err = explainEvent(ctx, record, noted, &e)
 	}
-	if err != nil || !slices.Contains([]State{InFlight, Waiting, Behind, "queued", "sleeping"}, e.State) {
+	if err != nil || !slices.Contains([]State{InFlight, Waiting, Behind, "queued", "sleeping", "awaiting"}, e.State) {
 		return e, err
 	}
 	running, err := a.Running(ctx)
@@ -123,6 +123,8 @@ func explainEvent(ctx context.Context, record record, noted State, e *Explanatio
 		e.conclude(Dead, "Its events became dead letters.", "Look at those that have not been discarded.", "dead", "list")
 	case state == Waiting:
 		e.conclude(Waiting, "It is stored in "+where+".", "See that what it waits for arrives, and it goes on by itself.")
+	case state == "awaiting":
+		e.conclude(state, "It waits for a signal, which is no fault.", "Nothing. To send the signal yourself, add its name and value to this.", "events", "signal", e.Key)
 	default:
 		e.conclude(state, "This is what "+where+" has stored.", "Nothing.")
 	}

@@ -171,6 +171,8 @@ type Type struct {
 	Queue *queue.Queue
 	// Explain, if set, describes what is stored for an ID, without its personal data. It needs only Attach.
 	Explain func(ctx context.Context, id string) (Explanation, error)
+	// Events is set for an inbox.
+	Events Events
 }
 
 // Explanation is the state of a view's model or an inbox's event.

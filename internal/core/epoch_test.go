@@ -1,9 +1,7 @@
 package core_test
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -12,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ratchet/ratchet/internal/core"
@@ -120,42 +117,6 @@ func remove(t *testing.T, js jetstream.JetStream, role string) {
 	must(t, js.DeleteStream(t.Context(), streamName(role)))
 }
 
-// backUp does what `nats stream backup` does, and returns what `nats stream restore` does.
-func backUp(t *testing.T, js jetstream.JetStream, role string) (restore func()) {
-	request := func(subject string, data []byte) []byte {
-		reply, err := js.Conn().Request(subject, data, time.Minute)
-		must(t, err)
-		if bytes.Contains(reply.Data, []byte(`"error"`)) {
-			t.Fatalf("%s: %s", subject, reply.Data)
-		}
-		return reply.Data
-	}
-	chunks, err := js.Conn().SubscribeSync(nats.NewInbox())
-	must(t, err)
-	var stream struct {
-		Config json.RawMessage `json:"config"`
-		State  json.RawMessage `json:"state"`
-	}
-	must(t, json.Unmarshal(request("$JS.API.STREAM.SNAPSHOT."+streamName(role), fmt.Appendf(nil, `{"deliver_subject":%q}`, chunks.Subject)), &stream))
-	var archive [][]byte
-	for len(archive) == 0 || len(archive[len(archive)-1]) > 0 {
-		chunk, err := chunks.NextMsg(time.Minute)
-		must(t, err)
-		archive = append(archive, chunk.Data)
-		_ = chunk.Respond(nil) // only some ask for it
-	}
-	return func() {
-		remove(t, js, role)
-		var upload struct {
-			Subject string `json:"deliver_subject"`
-		}
-		must(t, json.Unmarshal(request("$JS.API.STREAM.RESTORE."+streamName(role), store.Encode(stream)), &upload))
-		for _, chunk := range archive {
-			request(upload.Subject, chunk)
-		}
-	}
-}
-
 func TestEveryInstanceIsToldOfALossAndWorksOn(t *testing.T) {
 	for _, role := range roles {
 		t.Run(role, func(t *testing.T) {
@@ -188,10 +149,11 @@ func TestALossWhileNothingRanIsFoundAtTheNextStart(t *testing.T) {
 	for _, role := range roles {
 		t.Run(role, func(t *testing.T) {
 			t.Parallel()
-			js := ratchettest.NewServer(t).Connect()
+			server := ratchettest.NewServer(t)
+			js := server.Connect()
 			p := start(t, js)
 			p.told(t)
-			restore := backUp(t, js, role)
+			restore := server.Backup(streamName(role))
 			for _, step := range []struct {
 				damage func()
 				want   []string

@@ -25,6 +25,7 @@ type Commands struct {
 	Explain explainCommand `cmd:"" help:"Show one record's fate, and what to do next."`
 	Waiting waitingCommand `cmd:"" help:"Show what waits, grouped by what it waits for."`
 	Dead    deadCommands   `cmd:"" help:"List, show, replay or discard dead letters."`
+	Events  eventCommands  `cmd:"" help:"List, signal, cancel or try an inbox's events."`
 	Resync  resyncCommand  `cmd:"" help:"Send the newest revisions again, through the running service."`
 	Verify  verifyCommand  `cmd:"" help:"Compare what should be live with what is. Exits with 1 on drift."`
 	Console consoleCommand `cmd:"" help:"Serve the web console on loopback."`

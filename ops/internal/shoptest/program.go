@@ -40,6 +40,8 @@ type refund struct {
 	ID string `json:"id"`
 	// Excuse is added to the bank's refusal.
 	Excuse string `json:"excuse,omitempty"`
+	// Needs names a signal to wait for.
+	Needs string `json:"needs"`
 }
 
 // Declare returns the program. It syncs customers and their orders from the
@@ -90,7 +92,15 @@ func Declare(js jetstream.JetStream, faults Faults) (*ratchet.Engine, error) {
 
 	inbox.New(engine, inbox.Config[refund]{
 		Name: "refunds", ID: func(r refund) string { return r.ID },
-		Handle: func(_ context.Context, _ *inbox.Run, r refund) error {
+		Handle: func(_ context.Context, run *inbox.Run, r refund) error {
+			if r.Needs != "" {
+				if _, err := inbox.Wait[bool](run, r.Needs, time.Hour); err != nil {
+					return err
+				}
+			}
+			if err := faults.Fault("bank"); err != nil {
+				return inbox.Later(time.Hour, err)
+			}
 			if err := faults.Fault("refund"); err != nil {
 				return ratchet.Permanent(errors.New("the bank said \x1b[31m<b>no</b>" + r.Excuse))
 			}
