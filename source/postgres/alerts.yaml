@@ -3,7 +3,7 @@ groups:
   - name: ratchet-postgres
     rules:
       - alert: RatchetPostgresBehind
-        expr: max by (namespace, job) (ratchet_postgres_lag_seconds) > 300
+        expr: max by (namespace, job, program) (ratchet_postgres_lag_seconds) > 300
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -11,7 +11,7 @@ groups:
           description: Run `status`. Changes are kept in the WAL meanwhile.
 
       - alert: RatchetPostgresHoldsWAL
-        expr: max by (namespace, job) (ratchet_postgres_wal_held_bytes) > 5 * 2^30
+        expr: max by (namespace, job, program) (ratchet_postgres_wal_held_bytes) > 5 * 2^30
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -19,7 +19,7 @@ groups:
           description: It can fill the database's disk. End long transactions and get the source running, or run `postgres remove`.
 
       - alert: RatchetPostgresTableStuck
-        expr: max by (namespace, job) (ratchet_postgres_stuck) > 0
+        expr: max by (namespace, job, program) (ratchet_postgres_stuck) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

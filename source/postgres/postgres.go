@@ -51,7 +51,7 @@ func New(engine *ratchet.Engine, address string) *Source {
 	s.config = config
 	s.env.Health.Report(part, health.ErrStarting)
 	e.Go(s.run)
-	e.Go(s.observe)
+	s.addGauges()
 	e.AddActivity(s.activity())
 	return s
 }

@@ -45,8 +45,8 @@ func (s *Source) readSlot(ctx context.Context) (slot, server, error) {
 	return sl, srv, err
 }
 
-// lag returns how long ago the bucket was last known to have every change. It reports false if it never had.
-func (p *progress) lag() (time.Duration, bool) { return max(time.Since(p.AsOf), 0), !p.AsOf.IsZero() }
+// lag returns how long ago the bucket was last known to have every change.
+func (p *progress) lag() time.Duration { return max(time.Since(p.AsOf), 0) }
 
 func (s *Source) report(ctx context.Context) (core.Report, error) {
 	p, err := s.load(ctx)
@@ -59,7 +59,7 @@ func (s *Source) report(ctx context.Context) (core.Report, error) {
 	}
 	var r core.Report
 	var problems []string
-	lag, known := p.lag()
+	lag, known := p.lag(), !p.AsOf.IsZero()
 	switch {
 	case p.Failure != "":
 		r.Summary, problems = "failing", append(problems, p.Failure)
