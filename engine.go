@@ -33,7 +33,7 @@ type Config struct {
 	// Lease is how long an instance may be silent before the others take its work over. The default is 10 s.
 	// The consumer's ack wait is three times as long.
 	Lease time.Duration
-	// Settle is how long a send that timed out, or was only queued, may take to be applied. A send that follows
+	// Settle is how long a send that failed, or was only queued, may take to be applied. Another that follows
 	// such a one within twice this time is repeated after this time, so that it lands last. The default is 15 s.
 	Settle time.Duration
 }
@@ -60,6 +60,9 @@ func New(js jetstream.JetStream, config Config) (*Engine, error) {
 // It returns an error only for a
 // mistake in a declaration, or when the connection is closed for good. An engine runs once.
 func (e *Engine) Run(ctx context.Context) error { return core.Of(e).Run(ctx) }
+
+// Logger returns Config.Logger, or its default.
+func (e *Engine) Logger() *slog.Logger { return core.Of(e).Config().Logger }
 
 // Ready returns nil while the engine can work, or else why it cannot.
 // A sink that is down leaves it ready: another instance would do no better.

@@ -3,6 +3,7 @@ package ratchet
 import (
 	"context"
 
+	"github.com/ratchet/ratchet/internal/audit"
 	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/internal/entity"
 	"github.com/ratchet/ratchet/internal/flat"
@@ -18,37 +19,75 @@ type Entity[T any] struct {
 	// malformed: it becomes a dead letter, and the last good revision stays live.
 	Decode func(value []byte, into *T) error
 	// Build says what to send for a record. It may run many times for one revision, so it must have no
-	// effect but on b, and must not change the record's slices or maps. A [Permanent] error or a panic makes
-	// the revision malformed; any other error is retried. Request other services through a [Lookup].
+	// effect but on b, must give the same bytes each time, and must not change the record's slices or maps.
+	// A [Permanent] error or a panic makes the revision malformed; any other error is retried.
+	// Ask other services through a [Lookup]. A call that takes over a second is given up, and made again
+	// apart from the other records, with 30 s. A type that only serves others needs no Build.
 	Build func(ctx context.Context, b *Builder, record T) error
 	// Remove says what to send to take b.ID() out of the sinks: when the record is deleted,
-	// or has to wait for a parent or a lookup.
+	// or has to wait for a parent or a lookup. A type that sends only to batch sinks needs none.
 	Remove func(b *Builder) error
+	// Observe, if set, is told how each record gets on, for a log line or a metric of your own. It must not block.
+	Observe func(ctx context.Context, event Event)
 }
+
+// Event is what Entity.Observe is told.
+type Event struct {
+	Stage Stage
+	// Key is the record's key in the bucket.
+	Key, ID string
+	// Removed says that the record is being taken out of the sinks.
+	Removed bool
+	// Cause is what it waits for, as commands show it.
+	Cause string
+}
+
+// Stage is how far a record has come.
+type Stage int
+
+// The stages.
+const (
+	// Started says that a revision is taken up, or that the record is about to be sent for another reason.
+	Started = Stage(entity.Started)
+	// Waiting says that it lacks a parent or a lookup's value.
+	Waiting = Stage(entity.Waiting)
+	// Confirmed says that the last of its sinks has it.
+	Confirmed = Stage(entity.Confirmed)
+)
 
 // Sync keeps the sinks in step with a type of record. Run returns any mistake in the declaration.
 func Sync[T any](e *Engine, declared Entity[T]) {
-	entity.Of(core.Of(e)).Add(declared.kind(e, nil))
+	if declared.Build == nil {
+		core.Of(e).Reject("entity %s needs a Build, since no other type can use it", declared.Name)
+	}
+	declare(e, declared.kind(e, nil))
+}
+
+func declare(e *Engine, kind *entity.Kind) {
+	entity.Of(core.Of(e)).Add(kind)
+	audit.Of(core.Of(e))
 }
 
 func (d Entity[T]) kind(e *Engine, share func(T) (string, error)) *entity.Kind {
-	if d.Build == nil || d.Remove == nil {
-		core.Of(e).Reject("entity %s needs both Build and Remove", d.Name)
-	}
 	if d.Decode == nil {
 		d.Decode = Decode[T]
 		if err := flat.Check[T](); err != nil {
 			core.Of(e).Reject("entity %s: %w", d.Name, err)
 		}
 	}
-	return &entity.Kind{
-		Name: d.Name, Prefix: d.Prefix,
-		Decode: func(value []byte) (entity.Record, error) {
-			r := &record[T]{build: d.Build, share: share}
-			return r, d.Decode(value, &r.value)
-		},
-		Remove: func(b *entity.Builder) error { return d.Remove((*Builder)(b)) },
+	kind := &entity.Kind{Name: d.Name, Prefix: d.Prefix, Decode: func(value []byte) (entity.Record, error) {
+		r := &record[T]{build: d.Build, share: share}
+		return r, d.Decode(value, &r.value)
+	}}
+	if d.Remove != nil {
+		kind.Remove = func(b *entity.Builder) error { return d.Remove(&Builder{b.Handle()}) }
 	}
+	if d.Observe != nil {
+		kind.Observe = func(ctx context.Context, e entity.Event) {
+			d.Observe(ctx, Event{Stage(e.Stage), e.Key, e.ID, e.Removed, e.Cause})
+		}
+	}
+	return kind
 }
 
 type record[T any] struct {
@@ -58,33 +97,10 @@ type record[T any] struct {
 }
 
 func (r *record[T]) Build(ctx context.Context, b *entity.Builder) error {
-	return r.build(ctx, (*Builder)(b), r.value)
+	if r.build == nil {
+		return nil
+	}
+	return r.build(ctx, &Builder{b.Handle()}, r.value)
 }
 
 func (r *record[T]) Shared() (string, error) { return r.share(r.value) }
-
-// Builder collects what one call of Build or Remove sends. Nothing goes out unless the call returns nil.
-type Builder entity.Builder
-
-// ID returns the record's ID: its key without the entity's Prefix.
-func (b *Builder) ID() string { return (*entity.Builder)(b).ID() }
-
-// Deleted reports, in Remove, whether the record was deleted. If not, it only has to wait, and may come back.
-func (b *Builder) Deleted() bool { return (*entity.Builder)(b).Deleted() }
-
-// Created reports whether the record is new to the sinks, or was removed from them.
-// It stays true until every sink has confirmed the record.
-func (b *Builder) Created() bool { return (*entity.Builder)(b).Created() }
-
-// Incarnation tells one creation of a record from the next. While Created is true, it is the same on every try,
-// and differs once the record has been removed and comes back. It is 0 the first time.
-func (b *Builder) Incarnation() uint64 { return (*entity.Builder)(b).Incarnation() }
-
-// Send adds a message. A record's messages go out side by side, and may be sent again after a crash,
-// so each must be safe to repeat. One that NATS is too small for makes the revision malformed.
-func (b *Builder) Send(to *Sink, m Message) {
-	(*entity.Builder)(b).Send((*entity.Sink)(to), entity.Message(m))
-}
-
-// Warn logs a line with the record's key when the record is sent. The arguments are those of slog.Warn.
-func (b *Builder) Warn(msg string, args ...any) { (*entity.Builder)(b).Warn(msg, args...) }

@@ -1,6 +1,7 @@
 package ratchet
 
 import (
+	"github.com/ratchet/ratchet/internal/deliver"
 	"github.com/ratchet/ratchet/internal/entity"
 	"github.com/ratchet/ratchet/internal/flat"
 	"github.com/ratchet/ratchet/internal/retry"
@@ -14,7 +15,7 @@ var (
 	ErrNotFound = entity.ErrNotFound
 	// ErrQueued is what a sink returns for a message that is stored and will be applied later.
 	// It counts as sent, but a later message might overtake it: see Config.Settle.
-	ErrQueued = entity.ErrQueued
+	ErrQueued = deliver.ErrQueued
 )
 
 // Permanent marks an error that no retry can cure. The event becomes a dead letter, with the error's text as

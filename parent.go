@@ -1,7 +1,6 @@
 package ratchet
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
 
@@ -22,9 +21,9 @@ type Share[T any, S comparable] struct {
 	// Malformed returns what is shared while the newest revision is malformed, given what the
 	// last good one shares. The default is last. Use it to fail closed.
 	Malformed func(last S, value []byte) S
-	// Revokes says whether a child that was built from old must not stay under now. It decides only for a child
-	// that cannot be built again, because the source no longer has a good revision of it: that child is removed.
-	// When old is unknown it is the zero value. The default is true for any change.
+	// Revokes says whether a child that was built from old must not stay under now. Such a child goes ahead
+	// of its sinks' backlogs. If it cannot be built now, because a lookup is down or it has no good revision, it is
+	// removed until it can. When old is unknown it is the zero value. The default is true for any change, as is a panic.
 	Revokes func(old, now S) bool
 }
 
@@ -36,7 +35,8 @@ type Parent[S comparable] struct {
 }
 
 // SyncParent is [Sync] for a type that other records need. A child is live only while its parent is: it waits
-// for a parent that has not arrived, is removed with it, and comes back with it.
+// for a parent that has not arrived, is removed with it, and comes back with it. Records whose parents form a
+// cycle all wait. A parent may have up to 1,000 ancestors.
 func SyncParent[T any, S comparable](e *Engine, declared Entity[T], share Share[T, S]) *Parent[S] {
 	if err := lossless.Check(reflect.TypeFor[S]()); err != nil {
 		core.Of(e).Reject("the share of entity %s: %w", declared.Name, err)
@@ -61,38 +61,53 @@ func SyncParent[T any, S comparable](e *Engine, declared Entity[T], share Share[
 				return shared
 			})
 		},
-		Revokes: func(old, now string) bool {
+		Revokes: func(old, now string) (revokes bool) {
+			defer func() { revokes = recover() != nil || revokes }()
 			before, oldErr := p.decode(old)
 			after, nowErr := p.decode(now)
 			return share.Revokes == nil || oldErr != nil || nowErr != nil || share.Revokes(before, after)
 		},
 	}
-	entity.Of(core.Of(e)).Add(p.kind)
+	declare(e, p.kind)
 	return p
 }
 
 // Get returns what the parent with that ID shares. If it returns an error, return that from Build:
 // the record then waits until the parent is live.
 func (p *Parent[S]) Get(b *Builder, id string) (shared S, err error) {
-	stored, err := (*entity.Builder)(b).Parent(p.kind, id, true)
+	stored, _, err := entity.BuilderOf(b).Parent(p.kind, id, entity.Dependence{OnShare: true})
 	if err != nil {
 		return shared, err
 	}
 	return p.decode(stored)
 }
 
+// Optional is Get for a child that is live without its parent. It reports whether the parent is there, and the child is
+// built again when it comes, changes or goes. An empty ID means none. Return any error from Build.
+func (p *Parent[S]) Optional(b *Builder, id string) (shared S, found bool, err error) {
+	if id == "" {
+		return shared, false, nil
+	}
+	stored, found, err := entity.BuilderOf(b).Parent(p.kind, id, entity.Dependence{OnShare: true, Optional: true})
+	if err != nil || !found {
+		return shared, false, err
+	}
+	shared, err = p.decode(stored)
+	return shared, err == nil, err
+}
+
 // Require is Get for a child that needs only that its parent is live. It is not sent again when the share changes.
 func (p *Parent[S]) Require(b *Builder, id string) error {
-	_, err := (*entity.Builder)(b).Parent(p.kind, id, false)
+	_, _, err := entity.BuilderOf(b).Parent(p.kind, id, entity.Dependence{})
 	return err
 }
 
 func (p *Parent[S]) encode(pick func() S) (_ string, err error) {
 	defer retry.Recover(&err)
 	shared := pick()
-	data, err := json.Marshal(shared)
+	data, err := lossless.Marshal(shared)
 	if err != nil {
-		return "", Permanent(fmt.Errorf("its share, a %T, cannot be stored as JSON", shared))
+		return "", Permanent(fmt.Errorf("its share, a %T, cannot be stored: %w", shared, err))
 	}
 	return string(data), nil
 }
@@ -102,9 +117,18 @@ func (p *Parent[S]) decode(stored string) (shared S, err error) {
 	if ok || stored == "" {
 		return shared, nil
 	}
-	if err := json.Unmarshal([]byte(stored), &shared); err != nil {
-		return shared, fmt.Errorf("the stored share of a %s is not a %T: resync that type", p.kind.Name, shared)
+	if err := unmarshalSafely(stored, &shared); err != nil {
+		return shared, fmt.Errorf("the stored share of a %s is not a %T yet: the audit stores it anew", p.kind.Name, shared)
 	}
-	p.values.Add(stored, shared)
+	if len(stored) <= maxCachedShare {
+		p.values.Add(stored, shared)
+	}
 	return shared, nil
+}
+
+const maxCachedShare = 4 << 10
+
+func unmarshalSafely[S any](stored string, into *S) (err error) {
+	defer retry.Recover(&err)
+	return lossless.Unmarshal([]byte(stored), into)
 }

@@ -92,7 +92,7 @@ func New[T any](e *ratchet.Engine, cfg Config[T]) *Inbox[T] {
 		}
 	}
 	if engine.Config().Bucket != "" && !component.Taken(engine, cfg.Name) {
-		in.sink = entity.Of(engine).NewQuietSink("inbox "+cfg.Name, in.deliver)
+		in.sink = entity.Of(engine).NewSink("inbox "+cfg.Name, in.deliver)
 	}
 	in.worker = newWorker(engine, cfg.Name, in, cfg.limits())
 	return in

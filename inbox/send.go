@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/ratchet/ratchet"
+	"github.com/ratchet/ratchet/internal/deliver"
 	"github.com/ratchet/ratchet/internal/entity"
 	"github.com/ratchet/ratchet/internal/lossless"
 	"github.com/ratchet/ratchet/internal/retry"
@@ -23,16 +24,16 @@ func (in *Inbox[T]) Send(b *ratchet.Builder, event T) error {
 		err = retry.Permanent(errOtherEngine)
 	}
 	if err != nil {
-		return (*entity.Builder)(b).Fail(fmt.Errorf("inbox %s: %w", in.config.Name, err))
+		return entity.BuilderOf(b).Fail(fmt.Errorf("inbox %s: %w", in.config.Name, err))
 	}
-	(*entity.Builder)(b).Send(in.sink, entity.Message{Subject: in.config.Name, Data: a.data})
+	entity.BuilderOf(b).Send(in.sink, deliver.Message{Subject: in.config.Name, Data: a.data})
 	return nil
 }
 
 var errOtherEngine = errors.New("it is declared on another engine than the entity")
 
 // deliver is the other end of Send.
-func (in *Inbox[T]) deliver(ctx context.Context, m entity.Message) error {
+func (in *Inbox[T]) deliver(ctx context.Context, m deliver.Message) error {
 	var event T
 	if err := lossless.Unmarshal(m.Data, &event); err != nil {
 		return err

@@ -4,6 +4,7 @@ package lfx
 
 import (
 	"fmt"
+	"log/slog"
 
 	"github.com/nats-io/nats.go"
 
@@ -16,6 +17,9 @@ const (
 	AccessSink = "access"
 )
 
+// auditRate is in records a second. It is low because the two services work for the whole platform.
+const auditRate = 50
+
 // Options are the switches for platforms that lack a part. The zero value is right for production.
 type Options struct {
 	// Unconfirmed publishes and flushes, for subscribers that never reply.
@@ -27,6 +31,7 @@ type Options struct {
 
 // Platform builds the messages of synced types, and maps their IDs.
 type Platform struct {
+	log                  *slog.Logger
 	index, access        *ratchet.Sink
 	projects, committees *ratchet.Lookup // nil with PassIDs
 }
@@ -39,7 +44,9 @@ func New(e *ratchet.Engine, conn *nats.Conn, opts Options) *Platform {
 		}
 		return ratchet.NewRequestSink(e, name, confirm)
 	}
-	p := &Platform{index: sink(IndexSink), access: sink(AccessSink)}
+	p := &Platform{log: e.Logger(), index: sink(IndexSink), access: sink(AccessSink)}
+	p.index.LimitAudit(auditRate)
+	p.access.LimitAudit(auditRate)
 	if !opts.PassIDs {
 		p.projects = ratchet.NewLookup(e, "project", mapper{conn, "project.sfid."}.find)
 		p.committees = ratchet.NewLookup(e, "committee", mapper{conn, "committee.sfid."}.find)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -39,7 +38,7 @@ func (v *verification) drifts(ctx context.Context, page []entity.Inspection) ([]
 	for s, store := range v.Stores {
 		r := &reading{store: store}
 		for i, in := range page {
-			if v.asks(ctx, store, in) {
+			if v.asks(store, in) {
 				r.records, r.objects = append(r.records, i), append(r.objects, Object{in.Kind, in.ID})
 			}
 		}
@@ -59,7 +58,7 @@ func (v *verification) drifts(ctx context.Context, page []entity.Inspection) ([]
 			}
 			if drift, ok := driftOf(in, want, r.held[n]); ok {
 				drift.Sink, drift.Object, drift.Key = r.store.Sink(), r.objects[n], in.Key
-				drift.Manual = !v.repairReaches(ctx, r.store, in)
+				drift.Manual = !v.repairReaches(r.store, in)
 				drifts[i] = append(drifts[i], drift)
 			}
 		}
@@ -69,8 +68,8 @@ func (v *verification) drifts(ctx context.Context, page []entity.Inspection) ([]
 
 // asks reports whether a store is to be read for a record. One that a record sends nothing may
 // hold something else under the same ID, so it is read only for what it lists as that record.
-func (v *verification) asks(ctx context.Context, store Store, in entity.Inspection) bool {
-	sends := sendsTo(store, in) || v.removeSendsTo(ctx, store, in)
+func (v *verification) asks(store Store, in entity.Inspection) bool {
+	sends := sendsTo(store, in) || v.removeSendsTo(store, in)
 	if v.listing == nil {
 		v.covered.note(store, in, sends)
 		return sends
@@ -80,22 +79,22 @@ func (v *verification) asks(ctx context.Context, store Store, in entity.Inspecti
 }
 
 // repairReaches reports whether a repair of the record sends the store's sink anything.
-func (v *verification) repairReaches(ctx context.Context, store Store, in entity.Inspection) bool {
+func (v *verification) repairReaches(store Store, in entity.Inspection) bool {
 	switch {
 	case v.syncer.RemovesUnasked(store.Sink()):
 		return true
 	case in.Should == entity.ShouldBeLive:
 		return sendsTo(store, in)
 	}
-	return v.removeSendsTo(ctx, store, in)
+	return v.removeSendsTo(store, in)
 }
 
 func sendsTo(store Store, in entity.Inspection) bool {
 	return slices.ContainsFunc(in.Messages, func(m entity.Addressed) bool { return m.Sink == store.Sink() })
 }
 
-func (v *verification) removeSendsTo(ctx context.Context, store Store, in entity.Inspection) bool {
-	return v.syncer.RemoveSends(ctx, v.syncer.Kind(in.Kind), in.ID, store.Sink())
+func (v *verification) removeSendsTo(store Store, in entity.Inspection) bool {
+	return v.syncer.RemoveSends(v.syncer.Kind(in.Kind), in.ID, store.Sink())
 }
 
 func expected(store Store, in entity.Inspection) ([]Fact, error) {
@@ -124,8 +123,8 @@ func driftOf(in entity.Inspection, want, held []Fact) (Drift, bool) {
 	reason := "it is deleted in the source"
 	if in.Revision == 0 {
 		reason = "the source has no such key"
-	} else if in.Waits != "" {
-		reason = "it waits for " + strings.TrimPrefix(in.Waits, needs)
+	} else if in.Waits.Name != "" {
+		reason = "it waits for " + in.Waits.Name + ":" + in.Waits.ID
 	}
 	return Drift{Kind: Stray, Reason: reason, Removes: true}, true
 }

@@ -72,7 +72,7 @@ func (v *verification) secondLook(ctx context.Context, keep int) error {
 
 func (v *verification) judge(ctx context.Context, keys []string, first map[string]suspect) (err error) {
 	// A parent may have begun to wake its children since the verification began.
-	if v.horizon.waking, v.horizon.scanning, err = v.syncer.Pending(ctx); err != nil {
+	if err = v.api.refresh(ctx, &v.horizon); err != nil {
 		return err
 	}
 	var harmless []suspect

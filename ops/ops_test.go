@@ -99,18 +99,21 @@ func skip(t *testing.T, shop *shoptest.Shop, count int) {
 
 func TestAChangeThatWasTakenAwayIsBehind(t *testing.T) {
 	shop := stocked(t, 1)
+	ratchettest.Until(t, "the first audit is over", func() bool {
+		status, err := shop.API.Status(t.Context())
+		return err == nil && status.Audit.Cause == ""
+	})
 	shop.Stop()
 	shop.Put("orders.o0", `{"customer":"c1","items":1}`)
 	awaitState(t, shop.API, "orders.o0", ops.InFlight)
 	skip(t, shop, 1)
-	shop.Start()
 	if e := awaitState(t, shop.API, "orders.o0", ops.Behind); fmt.Sprint(e.Command) != "[resync orders.o0]" {
 		t.Errorf("it advises %q", e.Command)
 	}
-	ratchettest.Until(t, "verify repairs it", func() bool {
-		_, drifts := verify(shop, ops.VerifyOptions{Repair: true})
-		return drifts == "stale order:o0 [items];"
-	})
+	if _, drifts := verify(shop, ops.VerifyOptions{Repair: true}); drifts != "stale order:o0 [items];" {
+		t.Errorf("verify found %s", drifts)
+	}
+	shop.Start()
 	shop.Await("order.o0", "for=Ada items=i")
 	awaitState(t, shop.API, "orders.o0", ops.Live)
 }

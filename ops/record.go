@@ -11,8 +11,10 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/ratchet/ratchet/internal/audit"
 	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/internal/entity"
+	"github.com/ratchet/ratchet/internal/reconcile"
 )
 
 const entityKind = "entity"
@@ -101,35 +103,42 @@ type horizon struct {
 	settle time.Duration
 	// acknowledged is the source revision up to which the consumer is done.
 	acknowledged uint64
-	// waking says that some parent's children are being built again, and scanning that a backfill is under way.
+	// waking says that some parent's children are being built again, and scanning that the audit is to make up for a gap.
 	waking, scanning bool
 }
 
 func (a *API) horizon(ctx context.Context, syncer *entity.Syncer) (horizon, error) {
-	h := horizon{syncer: syncer, settle: a.engine.Config().Settle}
-	from := syncer.Queue().Sources()[0]
-	limited, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	switch consumer, err := a.engine.Env().JS.Consumer(limited, from.Stream, from.Consumer); {
-	case err == nil && consumer.CachedInfo().NumAckPending == 0:
-		h.acknowledged = consumer.CachedInfo().Delivered.Stream
-	case err == nil:
-		h.acknowledged = consumer.CachedInfo().AckFloor.Stream
-	case !errors.Is(err, jetstream.ErrConsumerNotFound):
+	h := horizon{settle: a.engine.Config().Settle, syncer: syncer}
+	position, err := syncer.Reader().Position(ctx)
+	if err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return h, err
 	}
-	var err error
-	h.waking, h.scanning, err = syncer.Pending(ctx)
-	return h, err
+	h.acknowledged = position.Done
+	return h, a.refresh(ctx, &h)
 }
 
-// inFlight reports whether the engine is working on the record, or will do so unasked.
+func (a *API) refresh(ctx context.Context, h *horizon) error {
+	ledger, err := audit.Declared(a.engine).Ledger(ctx)
+	if err != nil {
+		return err
+	}
+	h.scanning = slices.ContainsFunc(ledger.Passes, func(p audit.Pass) bool {
+		return slices.Contains([]audit.Cause{audit.FirstPass, audit.NewType, audit.Takeover, audit.StateLost}, p.Cause)
+	})
+	h.waking, err = h.syncer.Waking(ctx)
+	return err
+}
+
+// inFlight reports whether the engine is working on the record, or soon will unasked.
 func (h horizon) inFlight(in entity.Inspection) bool {
 	stored := in.Stored
+	repeats := slices.ContainsFunc(in.Sinks, func(s entity.SinkState) bool {
+		return s.Doubt.Repeat != 0 || time.Since(s.Doubt.Since.Std()) < h.settle
+	})
 	switch {
-	case in.Held, stored.Unfinished && stored.Waits != "", time.Since(stored.Unsure) < h.settle:
+	case in.Held, stored.Unfinished, repeats:
 		return true
-	case in.Revision != 0 && in.Revision != stored.Seen:
+	case in.Revision != 0 && in.Revision != stored.Seen.Number:
 		return in.Revision > h.acknowledged || h.scanning
 	case in.Err != nil || !in.Outdated:
 		return false
@@ -137,8 +146,5 @@ func (h horizon) inFlight(in entity.Inspection) bool {
 		return true
 	}
 	// A missing lookup is asked for again at intervals.
-	return h.waking || slices.ContainsFunc(stored.Needs, func(need string) bool {
-		kind, _, _ := strings.Cut(need, ":")
-		return h.syncer.Kind(kind) == nil
-	})
+	return h.waking || h.scanning || slices.ContainsFunc(stored.Needs, func(n reconcile.Need) bool { return n.Lookup && !n.Never })
 }

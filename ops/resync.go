@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ratchet/ratchet/internal/audit"
+	"github.com/ratchet/ratchet/internal/bucket"
 	"github.com/ratchet/ratchet/internal/entity"
 	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
@@ -29,7 +31,7 @@ type ResyncOptions struct {
 type ResyncProgress struct {
 	// ID is empty for a resync of named keys, which is queued whole and not tracked.
 	ID string `json:"id,omitempty"`
-	// Cause is "operator", or why the service began it: "takeover", "new type" or "first pass".
+	// Cause is "operator", or why the service began it: "takeover" or "lost state".
 	Cause   string    `json:"cause"`
 	Types   []string  `json:"types,omitempty"`
 	Rate    int       `json:"rate,omitempty"`
@@ -41,12 +43,13 @@ type ResyncProgress struct {
 	Cancelled bool   `json:"cancelled,omitempty"`
 }
 
-func resyncProgress(p entity.Progress) ResyncProgress {
-	return ResyncProgress{p.ID, string(p.Cause), p.Types, p.Rate, p.Started, p.Done, p.Total, p.Finished, p.Cancelled}
+func resyncProgress(p audit.Pass) ResyncProgress {
+	return ResyncProgress{p.ID, string(p.Cause), p.Types, p.Rate, p.Asked, p.Done, p.Total, !p.Ended.IsZero() && !p.Cancelled, p.Cancelled}
 }
 
 // Resync has the service send the newest revisions again, after any live
-// changes, and returns once that is stored. The work outlasts restarts and never
+// changes and with every lookup asked afresh, and returns once that is stored.
+// The work outlasts restarts and never
 // writes to the source. If the same resync is unfinished, Resync returns that
 // one; if an operator's other one is, it fails.
 func (a *API) Resync(ctx context.Context, options ResyncOptions) (ResyncProgress, error) {
@@ -54,7 +57,7 @@ func (a *API) Resync(ctx context.Context, options ResyncOptions) (ResyncProgress
 	if err != nil {
 		return ResyncProgress{}, err
 	}
-	started := ResyncProgress{Cause: string(entity.CauseOperator), Rate: options.Rate, Started: time.Now(), Total: uint64(len(keys))}
+	started := ResyncProgress{Cause: string(audit.Operator), Rate: options.Rate, Started: time.Now(), Total: uint64(len(keys))}
 	if len(keys) > 0 {
 		var delay time.Duration
 		for second := range slices.Chunk(keys, cmp.Or(options.Rate, len(keys))) {
@@ -65,22 +68,13 @@ func (a *API) Resync(ctx context.Context, options ResyncOptions) (ResyncProgress
 		}
 		return started, nil
 	}
-	unfinished, err := a.unfinishedResyncs(ctx)
-	if err != nil {
-		return ResyncProgress{}, err
+	types := kindNames(syncer, options.Types)
+	pass, err := audit.Declared(a.engine).StartResync(ctx, types, options.Rate)
+	if err == nil && (!slices.Equal(pass.Types, types) || pass.Rate != options.Rate) {
+		return ResyncProgress{}, fmt.Errorf("another resync is unfinished (types %v, rate %d): wait for it, or end it with resync --cancel", pass.Types, pass.Rate)
 	}
-	started.Types = kindNames(syncer, options.Types)
-	if i := slices.IndexFunc(unfinished, byOperator); i >= 0 {
-		if other := unfinished[i]; !slices.Equal(other.Types, started.Types) || other.Rate != options.Rate {
-			return ResyncProgress{}, fmt.Errorf("another resync is unfinished (types %v, rate %d): wait for it, or end it with resync --cancel", other.Types, other.Rate)
-		}
-		return unfinished[i], nil
-	}
-	started.ID, err = syncer.StartResync(ctx, started.Types, options.Rate)
-	return started, err
+	return resyncProgress(pass), err
 }
-
-func byOperator(p ResyncProgress) bool { return p.Cause == string(entity.CauseOperator) }
 
 func enqueue(ctx context.Context, syncer *entity.Syncer, delay time.Duration, why queue.Reason, keys []string) error {
 	asks := make([]queue.Request, len(keys))
@@ -155,7 +149,7 @@ func (a *API) CountResync(ctx context.Context, options ResyncOptions, progress f
 func scan(ctx context.Context, syncer *entity.Syncer, types []string, phase string, progress func(Progress), visit func(keys []string) error) error {
 	now := Progress{Phase: phase}
 	now.report(progress)
-	return syncer.Scan(ctx, types, 0, func(page []entity.Scanned, total uint64) error {
+	return syncer.Reader().Scan(ctx, bucket.Range{Prefixes: syncer.Prefixes(types)}, func(page []bucket.Scanned, total uint64) error {
 		keys := make([]string, len(page))
 		for i, scanned := range page {
 			keys[i] = scanned.Key
@@ -170,16 +164,16 @@ func scan(ctx context.Context, syncer *entity.Syncer, types []string, phase stri
 // AwaitResync follows a resync until it is finished or cancelled. Ending ctx
 // ends only the waiting. progress may be nil.
 func (a *API) AwaitResync(ctx context.Context, id string, progress func(Progress)) (ResyncProgress, error) {
-	syncer, err := a.syncer(ctx, nil)
-	if err != nil {
+	if _, err := a.syncer(ctx, nil); err != nil {
 		return ResyncProgress{}, err
 	}
 	for {
-		all, err := syncer.Resyncs(ctx)
+		ledger, err := audit.Declared(a.engine).Ledger(ctx)
 		if err != nil {
 			return ResyncProgress{}, err
 		}
-		i := slices.IndexFunc(all, func(p entity.Progress) bool { return p.ID == id })
+		all := slices.Concat(ledger.Passes, ledger.Ended)
+		i := slices.IndexFunc(all, func(p audit.Pass) bool { return p.ID == id })
 		if i < 0 {
 			return ResyncProgress{}, notFoundf("there is no resync %q", id)
 		}
@@ -194,29 +188,8 @@ func (a *API) AwaitResync(ctx context.Context, id string, progress func(Progress
 // CancelResync ends an operator's unfinished resync, and reports whether there
 // was one. Those that the service began keep its promises, and are left alone.
 func (a *API) CancelResync(ctx context.Context) (cancelled bool, err error) {
-	syncer, err := a.syncer(ctx, nil)
-	if err != nil {
+	if _, err := a.syncer(ctx, nil); err != nil {
 		return false, err
 	}
-	unfinished, err := a.unfinishedResyncs(ctx)
-	for _, resync := range unfinished {
-		if err == nil && byOperator(resync) {
-			cancelled, err = true, syncer.CancelResync(ctx, resync.ID)
-		}
-	}
-	return cancelled, err
-}
-
-func (a *API) unfinishedResyncs(ctx context.Context) (unfinished []ResyncProgress, err error) {
-	syncer := entity.Declared(a.engine)
-	if syncer == nil {
-		return nil, nil
-	}
-	all, err := syncer.Resyncs(ctx)
-	for _, p := range all {
-		if !p.Finished && !p.Cancelled {
-			unfinished = append(unfinished, resyncProgress(p))
-		}
-	}
-	return unfinished, err
+	return audit.Declared(a.engine).CancelResync(ctx)
 }

@@ -27,8 +27,12 @@ type Status struct {
 	Waiting    Tally            `json:"waiting"`
 	Dead       Tally            `json:"dead"`
 	Resyncs    []ResyncProgress `json:"resyncs,omitempty"` // the unfinished ones
-	Activities []Activity       `json:"activities,omitempty"`
-	Verdict    Verdict          `json:"verdict"`
+	// These three are for synced entities. HandBack is set for a program with markers, which another may share.
+	Sinks      []Sink     `json:"sinks,omitempty"`
+	Audit      *Audit     `json:"audit,omitempty"`
+	HandBack   *HandBack  `json:"hand_back,omitempty"`
+	Activities []Activity `json:"activities,omitempty"`
+	Verdict    Verdict    `json:"verdict"`
 }
 
 // An Instance is one running process.
@@ -47,9 +51,12 @@ type Instance struct {
 // A Neighbour is a sink, lookup or store that the program calls.
 type Neighbour struct {
 	Name string `json:"name"`
-	// Down is true if any live instance finds it down.
-	Down bool `json:"down"`
-	// Since and Error describe the outage.
+	// Role is "sink", "lookup" or "store".
+	Role string `json:"role"`
+	// Down is true if any live instance cannot reach it, and Failing if it has lately answered one only with errors.
+	Down    bool `json:"down"`
+	Failing bool `json:"failing,omitempty"`
+	// Since and Error describe either.
 	Since time.Time `json:"since,omitzero"`
 	Error string    `json:"error,omitempty"`
 }
@@ -92,7 +99,7 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 	group.Go(func() error { status.Sources = a.sources(ctx); return nil })
 	group.Go(func() (err error) { reports, err = a.engine.Instances(ctx); return err })
 	group.Go(func() (err error) { counts, err = a.engine.Notes().Counts(ctx); return err })
-	group.Go(func() (err error) { status.Resyncs, err = a.unfinishedResyncs(ctx); return err })
+	group.Go(func() error { return a.describeSync(ctx, &status) })
 	group.Go(func() error { status.Activities = a.activities(ctx); return nil })
 	if err := group.Wait(); err != nil {
 		return Status{}, err
@@ -133,15 +140,16 @@ func (a *API) instances(reports []core.Instance) []Instance {
 func (a *API) neighbours(reports []core.Instance) []Neighbour {
 	all := []Neighbour{}
 	for _, declared := range a.engine.Dependencies() {
-		all = append(all, Neighbour{Name: declared.Name})
+		all = append(all, Neighbour{Name: declared.Name, Role: string(declared.Role)})
 	}
 	for _, instance := range reports {
 		for _, r := range instance.Dependencies {
-			seen := Neighbour{r.Name, r.Down, r.Since, r.Error}
+			seen := Neighbour{r.Name, string(r.Role), r.Down, r.Failing, r.Since, r.Error}
 			switch i := slices.IndexFunc(all, func(n Neighbour) bool { return n.Name == r.Name }); {
 			case i < 0:
 				all = append(all, seen)
-			case r.Down && (!all[i].Down || r.Since.Before(all[i].Since)):
+			case r.Down && (!all[i].Down || r.Since.Before(all[i].Since)), r.Failing && !all[i].Down:
+				seen.Role = all[i].Role
 				all[i] = seen
 			}
 		}

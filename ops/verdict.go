@@ -90,6 +90,17 @@ func (s Status) judgeFlow(f *findings) {
 	for _, n := range s.Neighbours {
 		if n.Down {
 			f.add(Trouble, nil, "%s has been down for %s: %s", n.Name, text.Age(s.Time.Sub(n.Since)), n.Error)
+		} else if n.Failing {
+			f.add(Trouble, []string{"waiting"}, "%s has answered only with errors for %s: %s", n.Name, text.Age(s.Time.Sub(n.Since)), n.Error)
+		}
+	}
+	for _, sink := range s.Sinks {
+		if sink.Owed > 0 {
+			level := delayLevel(sink.Oldest, s.Time)
+			if level == Well {
+				level = Busy
+			}
+			f.add(level, nil, "%s is owed %s", sink.Name, text.Plural(sink.Owed, "record"))
 		}
 	}
 	for _, source := range s.Sources {
@@ -100,6 +111,9 @@ func (s Status) judgeFlow(f *findings) {
 }
 
 func (s Status) judgeRecords(f *findings) {
+	if s.Audit != nil && s.Audit.Vanished > 0 {
+		f.add(Attention, []string{"vanished", "list"}, "%s vanished, and will stay live until that is confirmed", text.Plural(s.Audit.Vanished, "record"))
+	}
 	if s.Dead.Total > 0 {
 		f.add(Attention, []string{"dead", "list"}, "%s%s", text.Plural(s.Dead.Total, "dead letter"), s.Dead.mostly())
 	}

@@ -101,7 +101,7 @@ func TestKeysThatARecreatedBucketLacksAreReported(t *testing.T) {
 		}
 		return nil
 	})
-	if e := awaitState(t, shop.API, "order:o0", ops.Live); e.Source != nil || shop.Document("order.o0") != ordered {
+	if e := awaitState(t, shop.API, "order:o0", ops.Vanished); e.Source != nil || shop.Document("order.o0") != ordered {
 		t.Errorf("got %+v", e)
 	}
 	verify(shop, ops.VerifyOptions{Repair: true, Confirm: func(uint64) bool { return true }})

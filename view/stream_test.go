@@ -151,7 +151,7 @@ func TestIntakePausesWhileTheStoreIsDown(t *testing.T) {
 
 	elsewhere.Stop()
 	r.publish(event("update", "m0", 2, `{"balance":2}`))
-	ratchettest.Until(t, "the lane is paused", i.core().Queue("accounts").Paused)
+	ratchettest.Until(t, "the store is down", i.core().Dependencies()[0].Down)
 	// A paused queue fills its hands, and then takes no more.
 	count := i.core().Queue("accounts").MaxHeld + 1000
 	for n := range count {
@@ -192,7 +192,7 @@ func TestOneModelThatFailsHoldsUpNoOthers(t *testing.T) {
 	}
 	i.run()
 	ratchettest.Until(t, "the others are applied", func() bool { return i.Stats().Applied == 49 })
-	if i.core().Queue("accounts").Paused() {
+	if i.core().Dependencies()[0].Down() {
 		t.Error("one model paused the view")
 	}
 	cured.Store(true)

@@ -44,8 +44,8 @@ type task struct {
 }
 
 func newWorker[M any](v *View[M]) *worker[M] {
-	w := &worker[M]{View: v, health: v.engine.NewDependency(v.config.Name+" store", storeTimeout)}
-	v.queue = v.engine.NewQueue(queue.Config{Name: v.config.Name, Handle: w.handle, Paused: w.health.Down})
+	w := &worker[M]{View: v, health: v.engine.NewDependency(v.config.Name+" store", dependency.Store)}
+	v.queue = v.engine.NewQueue(queue.Config{Name: v.config.Name, Handle: w.handle, Room: w.health.Throttle()})
 	if v.config.Stream != "" {
 		w.queue.Consume(v.consumer().Source(v.route))
 	}
@@ -141,7 +141,7 @@ func (w *worker[M]) writeAll(ctx context.Context, tasks []*task) {
 		w.health.Answered()
 		return
 	}
-	if !w.health.Down() && ctx.Err() == nil {
+	if ctx.Err() == nil {
 		w.diagnose(ctx, err)
 	}
 	inParallel(tasks, singlesAtOnce, func(t *task) {
@@ -149,12 +149,9 @@ func (w *worker[M]) writeAll(ctx context.Context, tasks []*task) {
 		if len(tasks) > 1 && !w.health.Down() && !queue.Closed(w.queue.Hurry()) {
 			t.failure = guard(func() error { return w.write(ctx, []*target{&t.target}) })
 		}
-		switch {
-		case t.failure == nil:
+		if t.failure == nil {
 			w.health.Answered()
-		case t.attempt > 0:
-			w.health.Failed("", t.failure)
-		default:
+		} else if !w.health.Down() {
 			w.health.Failed(t.id, t.failure)
 		}
 	})

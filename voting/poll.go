@@ -68,6 +68,7 @@ type creator struct {
 func (s *syncer) syncPolls(e *ratchet.Engine) {
 	s.polls = ratchet.SyncParent(e, ratchet.Entity[Poll]{
 		Name: pollType.Name, Prefix: pollPrefix, Build: s.buildPoll, Remove: s.platform.Remove(pollType),
+		Observe: s.platform.Log(pollType),
 	}, sharePrivacy)
 }
 

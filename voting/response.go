@@ -80,6 +80,7 @@ type comment struct {
 func (s *syncer) syncResponses(e *ratchet.Engine) {
 	ratchet.Sync(e, ratchet.Entity[Response]{
 		Name: responseType.Name, Prefix: responsePrefix, Build: s.buildResponse, Remove: s.platform.Remove(responseType),
+		Observe: s.platform.Log(responseType),
 	})
 }
 

@@ -41,6 +41,7 @@ type choiceResult struct {
 func (s *syncer) syncResults(e *ratchet.Engine) {
 	ratchet.Sync(e, ratchet.Entity[result]{
 		Name: resultType.Name, Prefix: resultPrefix, Build: s.buildResult, Remove: s.platform.Remove(resultType),
+		Observe: s.platform.Log(resultType),
 	})
 }
 

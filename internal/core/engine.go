@@ -141,12 +141,12 @@ func (e *Engine) Queue(name string) *queue.Queue {
 }
 
 // NewDependency declares a dependency, whose health then shows in metrics and heartbeats.
-func (e *Engine) NewDependency(name string, timeout time.Duration) *dependency.Dependency {
+func (e *Engine) NewDependency(name string, role dependency.Role) *dependency.Dependency {
 	e.Declaring()
 	if name == "" || slices.ContainsFunc(e.dependencies, func(n *dependency.Dependency) bool { return n.Name == name }) {
 		e.Reject("the name %q of a sink, lookup or store must be unique and not empty", name)
 	}
-	n := dependency.New(name, timeout, e.env.Log)
+	n := dependency.New(name, role, e.env.Log)
 	e.dependencies = append(e.dependencies, n)
 	return n
 }
@@ -214,8 +214,8 @@ func Extension[T any](e *Engine, create func(*Engine) T) (value T) {
 	return value
 }
 
-// check returns the mistakes in the declarations. Queues are named after types, so they come second.
-func (e *Engine) check() error {
+// Mistakes returns the mistakes in the declarations. Queues are named after types, so they come second.
+func (e *Engine) Mistakes() error {
 	if len(e.mistakes) > 0 {
 		return errors.Join(e.mistakes...)
 	}

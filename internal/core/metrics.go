@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/ratchet/ratchet/internal/dependency"
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/telemetry"
 )
 
@@ -42,7 +44,7 @@ func (e *Engine) ownGauges() []Gauge {
 		{"ratchet.backlog.age", "s", "Age of the oldest message that this instance holds or is next to get.", e.observeAge},
 		{"ratchet.waiting", "{record}", "Records that wait, across all instances.", e.observeNotes(notes.Waiting)},
 		{"ratchet.dead", "{record}", "Dead letters, across all instances.", e.observeNotes(notes.Dead)},
-		{"ratchet.neighbour.up", "", "1 while the neighbour is taken to be up.", e.observeDependencies(func(r dependency.Report) float64 { return oneIf(!r.Down) })},
+		{"ratchet.neighbour.up", "", "1 while the neighbour is taken to be up.", e.observeDependencies(func(r dependency.Report) float64 { return oneIf(!r.Down && !r.Failing) })},
 		{"ratchet.neighbour.window", "{request}", "How many requests may be unanswered.", e.observeDependencies(func(r dependency.Report) float64 { return float64(r.Window) })},
 	}
 }
@@ -89,9 +91,14 @@ func (e *Engine) observe() (unregister func()) {
 	return func() { _ = registration.Unregister() } // the SDK's never fails
 }
 
+// mainQueues leaves out the backlogs, which have no source.
+func (e *Engine) mainQueues() []*queue.Queue {
+	return slices.DeleteFunc(slices.Clone(e.queues), func(q *queue.Queue) bool { return q.Lazy })
+}
+
 func (e *Engine) observeBacklog(ctx context.Context, observe Observer) {
 	var asking sync.WaitGroup
-	for _, q := range e.queues {
+	for _, q := range e.mainQueues() {
 		asking.Go(func() {
 			if count, err := q.Unacknowledged(ctx); err == nil {
 				observe(float64(count), attribute.String("lane", q.Name))
@@ -102,7 +109,7 @@ func (e *Engine) observeBacklog(ctx context.Context, observe Observer) {
 }
 
 func (e *Engine) observeAge(_ context.Context, observe Observer) {
-	for _, q := range e.queues {
+	for _, q := range e.mainQueues() {
 		oldest := q.Oldest()
 		observe(oneIf(!oldest.IsZero())*time.Since(oldest).Seconds(), attribute.String("lane", q.Name))
 	}

@@ -16,7 +16,8 @@ import (
 const (
 	enginePart = "engine"
 	// drainLimit leaves room within a 30 s grace period.
-	drainLimit = 25 * time.Second
+	drainLimit = 24 * time.Second
+	abortLimit = 500 * time.Millisecond
 	// farewellLimit is for the last requests of a stop.
 	farewellLimit = 2 * time.Second
 )
@@ -25,7 +26,7 @@ var errStopped = errors.New("stopping")
 
 // Run works until ctx ends, then drains. An engine runs once.
 func (e *Engine) Run(ctx context.Context) error {
-	if err := e.check(); err != nil {
+	if err := e.Mistakes(); err != nil {
 		return err
 	}
 	if !e.started.CompareAndSwap(nil, new(time.Now())) {
@@ -52,7 +53,7 @@ func (e *Engine) Run(ctx context.Context) error {
 			services.Go(func() { service(stop, work) })
 		}
 		<-stop.Done()
-		services.Wait()
+		awaitServices(work, &services)
 		for _, cleanUp := range e.afterDrain {
 			cleanUp()
 		}
@@ -65,6 +66,23 @@ func (e *Engine) Run(ctx context.Context) error {
 		return nats.ErrConnectionClosed
 	}
 	return nil
+}
+
+// awaitServices does not wait much past the time to drain: a service may be in user code that ignores its context.
+func awaitServices(work context.Context, services *sync.WaitGroup) {
+	done := make(chan struct{})
+	go func() {
+		services.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-work.Done():
+		select {
+		case <-done:
+		case <-time.After(abortLimit):
+		}
+	}
 }
 
 // limitDrain aborts when the connection is closed for good, and when a stop takes too long or has no NATS to drain to.

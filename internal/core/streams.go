@@ -52,7 +52,7 @@ func (e *Engine) NewStream(role string, retention jetstream.RetentionPolicy) *st
 
 // Attach opens the program's streams for an engine that is not running. It creates nothing. Call Detach afterwards.
 func (e *Engine) Attach(ctx context.Context) error {
-	if err := e.check(); err != nil {
+	if err := e.Mistakes(); err != nil {
 		return err
 	}
 	for _, own := range e.streams {

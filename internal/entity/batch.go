@@ -1,14 +1,18 @@
 package entity
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ratchet/ratchet/internal/deliver"
 	"github.com/ratchet/ratchet/internal/queue"
+	"github.com/ratchet/ratchet/internal/reconcile"
 	"github.com/ratchet/ratchet/internal/retry"
 )
 
@@ -16,9 +20,9 @@ const (
 	// blindLimit is the largest batch that claims its keys as new without reading first.
 	// That saves a round trip, but a wrong guess costs more than the read does.
 	blindLimit = 4
-	// maxConflicts and blockedLimit bound how long a work stays in a batch before it becomes a job.
+	// maxConflicts and pausedLimit bound how long a work stays in a batch before it becomes a job.
 	maxConflicts = 4
-	blockedLimit = 15 * time.Second
+	pausedLimit  = 15 * time.Second
 	// maxStrangerAttempts is about half an hour: long enough for a rolling deploy to bring an instance that knows the key.
 	maxStrangerAttempts = 1000
 )
@@ -29,41 +33,53 @@ type batch struct {
 	*queue.Batch
 	works  []*work
 	rounds int
+
+	// mu guards the progress of sends.
+	mu sync.Mutex
+	// lingering are the sends that had no answer when their claims were given up, and answers is told of each answer.
+	lingering []*send
+	answers   chan struct{}
+	timers    []*time.Timer
 }
 
-func (s *Syncer) handle(ctx context.Context, items *queue.Batch) {
-	loaded := &s.loaded[0]
-	if items.Background {
-		loaded = &s.loaded[1]
+func (s *Syncer) handle(ctx context.Context, items *queue.Batch, from *backlog, budget *budget) {
+	class := deliver.Fresh
+	if items.Background || from != nil {
+		class = deliver.Background
 	}
-	b := &batch{planner: s.newPlanner(loaded), Batch: items, works: make([]*work, len(items.Items))}
-	works := make([]work, len(items.Items))
+	b := &batch{
+		planner: s.newPlanner(ctx, from, budget, class), Batch: items,
+		works: make([]*work, len(items.Items)), answers: make(chan struct{}, 1),
+	}
+	works, now := make([]work, len(items.Items)), reconcile.At(time.Now())
 	for i, item := range items.Items {
 		w := &works[i]
-		b.works[i], w.item = w, item
-		if w.kind, w.id = s.Route(item.Key); w.kind == nil {
+		b.works[i], w.item, w.key, w.asked, w.marker = w, item, item.Key, askedOf(item, now), s.noMarker()
+		w.kind, w.id = s.Route(item.Key)
+		if w.kind == nil {
 			b.postpone(w)
-		} else if w.isParent() {
+		} else if w.isParent() && from == nil {
 			s.planning.Store(item.Key, make(chan struct{}))
 		}
 	}
-	var rounds errgroup.Group
-	rounds.Go(func() error {
-		b.runRounds(ctx)
-		return nil
-	})
-	items.Commit(ctx, func(wave []*queue.Item) error { return b.finish(ctx, wave) })
-	_ = rounds.Wait()
+	var rounds sync.WaitGroup
+	rounds.Go(func() { b.runRounds(ctx) })
+	items.Commit(ctx, func(wave []*queue.Item) error { return b.commit(ctx, wave) })
+	rounds.Wait()
+	for _, timer := range b.timers {
+		timer.Stop()
+	}
+	b.awaitLingering(ctx)
 }
 
-// runRounds takes every work to handed. A work goes round again after a conflict, or once it is no longer blocked.
+// runRounds takes every work to handed. A work goes round again after a conflict, or once it is no longer paused.
 func (b *batch) runRounds(ctx context.Context) {
 	open := slices.Clone(b.works)
-	gate := newGate()
+	gate := newGate(batchPatience)
 	defer gate.close()
 	for progress := time.Now(); ; {
 		before := len(open)
-		open = slices.DeleteFunc(open, func(w *work) bool { return w.stage == handed })
+		open = slices.DeleteFunc(open, func(w *work) bool { return w.phase == handed })
 		if len(open) == 0 {
 			return
 		} else if len(open) < before {
@@ -71,7 +87,7 @@ func (b *batch) runRounds(ctx context.Context) {
 		}
 		ready := gate.sift(open)
 		switch {
-		case ctx.Err() != nil || queue.Closed(b.queue.Hurry()) || len(ready) == 0 && time.Since(progress) > blockedLimit:
+		case ctx.Err() != nil || b.hurried() || len(ready) == 0 && time.Since(progress) > pausedLimit:
 			b.postpone(open...)
 		case len(ready) == 0:
 			gate.wait(ctx)
@@ -81,24 +97,27 @@ func (b *batch) runRounds(ctx context.Context) {
 	}
 }
 
+// hurried reports whether a stop has left no time to start anything.
+func (b *batch) hurried() bool { return queue.Closed(b.Hurry()) }
+
 func (b *batch) round(ctx context.Context, works []*work) (err error) {
 	b.rounds++
-	works = slices.DeleteFunc(slices.Clone(works), func(w *work) bool { return w.stage == handed || w.stage == blocked })
-	if !b.Ticket.Held() || queue.Closed(b.queue.Hurry()) {
+	works = slices.DeleteFunc(slices.Clone(works), func(w *work) bool { return w.phase == handed || w.phase == paused })
+	if !b.Ticket.Held() || b.hurried() {
 		b.postpone(works...)
 		return nil
 	}
 	defer func() {
 		for _, w := range works {
-			if err != nil && w.stage != handed {
-				w.stage, w.fresh = toRead, true
+			if err != nil && w.phase != handed {
+				w.phase, w.fresh = toRead, true
 			}
 		}
 	}()
 	if b.rounds == 1 && b.guessable() {
 		return b.blindRound(ctx, works)
 	}
-	found, err := b.openAndFetch(ctx, inStage(works, toRead))
+	found, err := b.openAndFetch(ctx, inPhase(works, toRead))
 	if err != nil {
 		return err
 	}
@@ -118,58 +137,58 @@ func (b *batch) round(ctx context.Context, works []*work) (err error) {
 
 func (b *batch) guessable() bool {
 	return len(b.works) <= blindLimit && !slices.ContainsFunc(b.works, func(w *work) bool {
-		return len(w.item.Requests) > 0 || w.redelivered()
+		return len(w.item.Requests) > 0 || w.asked.redelivered
 	})
 }
 
 // blindRound claims the works as new while their states are still on their way, for those that are not.
 func (b *batch) blindRound(ctx context.Context, works []*work) error {
-	var found *stored
-	var reading errgroup.Group
-	reading.Go(func() (err error) {
+	var found *reading
+	var reads errgroup.Group
+	reads.Go(func() (err error) {
 		found, err = b.fetch(ctx, works, false)
 		return err
 	})
 	for _, w := range works {
-		w.stage = toPlan
+		w.phase = toPlan
 	}
 	won, err := b.planAndClaim(ctx, works, true)
-	if readErr := reading.Wait(); err != nil || readErr != nil {
+	if readErr := reads.Wait(); err != nil || readErr != nil {
 		return cmp.Or(err, readErr)
 	}
 	for i, w := range works {
 		switch {
-		case w.stage == handed:
-		case w.claimed && found.markers[i] != "":
-			w.stage, w.marker = toPlan, found.markers[i]
-		case !w.claimed:
-			w.stage = toRead
+		case w.phase == handed:
+		case w.mayBeClaimed && found.markers[i] != w.marker:
+			w.phase, w.marker = toPlan, found.markers[i]
+		case !w.mayBeClaimed:
+			w.phase = toRead
 		}
 	}
 	if err := b.take(ctx, found); err != nil {
 		return err
 	}
-	return b.launch(ctx, inStage(won, planned))
+	return b.launch(ctx, inPhase(won, planned))
 }
 
-func (b *batch) openAndFetch(ctx context.Context, works []*work) (*stored, error) {
+func (b *batch) openAndFetch(ctx context.Context, works []*work) (*reading, error) {
 	var opening errgroup.Group
 	opening.Go(func() error { return b.Ticket.Open(ctx) })
 	found, err := b.fetch(ctx, works, b.rounds > 1)
 	return found, cmp.Or(opening.Wait(), err)
 }
 
-// take applies what was read, and lets go of the works that have nothing to do here and now.
-func (b *batch) take(ctx context.Context, found *stored) error {
-	busy, err := b.apply(ctx, found, b.Ticket.ID)
+// take applies what was read, and lets go of the works that another batch holds.
+func (b *batch) take(ctx context.Context, found *reading) error {
+	held, err := b.apply(ctx, found, b.Ticket.ID)
 	if err != nil {
 		return err
 	}
-	b.postpone(busy...)
+	b.postpone(held...)
 	for _, w := range found.works {
-		// Whoever stored a state after the one that failed has taken the retry over.
-		if w.stage == toPlan && !w.claimed && w.only(func(ask queue.Request) bool { return ask.Reason == queue.Retry && ask.Token < w.seq }) {
-			b.hand(w, unchanged)
+		// A revision that was sent before has come again from a new consumer. Another program may have had the old one.
+		if created := b.reader.ConsumerCreated(); w.asked.delivered && w.seq != 0 && w.written.Before(created) {
+			w.asked.resendBefore = max(w.asked.resendBefore, reconcile.At(created))
 		}
 	}
 	return nil
@@ -178,30 +197,39 @@ func (b *batch) take(ctx context.Context, found *stored) error {
 // postpone leaves works to a job.
 func (b *batch) postpone(works ...*work) {
 	for _, w := range works {
-		attempt := 0
-		for _, ask := range w.item.Requests {
-			attempt = max(attempt, ask.Attempt)
-		}
-		asks := slices.Clone(w.item.Requests)
-		if len(w.item.Deliveries) > 0 || w.claimed {
-			asks = append(asks, queue.Request{Key: w.item.Key})
+		requests := slices.Clone(w.item.Requests)
+		if w.asked.delivered || w.mayBeClaimed {
+			requests = append(requests, queue.Request{Key: w.key})
 		}
 		if w.inDoubt {
-			asks = append(asks, queue.Request{Key: w.item.Key, Reason: queue.Recover})
+			requests = append(requests, queue.Request{Key: w.key, Reason: queue.Recover})
 		}
-		delay := retry.Quick.Delay(attempt + 1)
-		if w.parentBehind != "" {
-			// In the same job, so that they come in the same batch.
-			w.item.Again(delay, queue.Request{Key: w.parentBehind})
+		delay := retry.Quick.Delay(w.asked.postponed + 1)
+		if w.plan != nil && w.parentBehind != "" {
+			// With the same delay, so that they come in the same batch. Its share may be missing from a state that is in order.
+			parent := queue.Request{Key: w.parentBehind}
+			if w.asked.postponed > 3 {
+				parent.Reason = reshare
+			}
+			w.item.AgainOn(b.queue, delay, parent)
 		}
-		slices.SortFunc(asks, compareAsks)
-		for _, ask := range slices.CompactFunc(asks, func(a, b queue.Request) bool { return compareAsks(a, b) == 0 }) {
-			if ask.Attempt = attempt + 1; w.kind != nil || attempt < maxStrangerAttempts {
-				w.item.Again(delay, ask)
+		slices.SortFunc(requests, compareRequests)
+		for _, r := range slices.CompactFunc(requests, func(a, b queue.Request) bool { return compareRequests(a, b) == 0 }) {
+			r.Attempt = w.asked.postponed + 1
+			switch {
+			case w.kind == nil && r.Attempt > maxStrangerAttempts:
+			case r.Reason == due:
+				w.item.Again(delay, r)
+			default:
+				w.item.AgainOn(b.queue, delay, r)
 			}
 		}
 		b.hand(w, postponed)
 	}
+}
+
+func compareRequests(a, b queue.Request) int {
+	return cmp.Or(cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Since, b.Since), bytes.Compare(a.Data, b.Data))
 }
 
 // hand passes a work that sends nothing to the commit.
@@ -212,8 +240,9 @@ func (b *batch) hand(w *work, how ending) {
 }
 
 func (b *batch) leaveRounds(w *work) {
-	if w.stage = handed; w.isParent() {
-		if planning, ok := b.planning.LoadAndDelete(w.item.Key); ok {
+	w.phase = handed
+	if w.isParent() && b.backlog == nil {
+		if planning, ok := b.planning.LoadAndDelete(w.key); ok {
 			close(planning.(chan struct{})) //nolint:forcetypeassert // handle stores nothing else
 		}
 	}

@@ -3,14 +3,14 @@ package entity
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
+	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ratchet/ratchet/internal/queue"
+	"github.com/ratchet/ratchet/internal/reconcile"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 )
@@ -21,18 +21,24 @@ func (b *batch) planAndClaim(ctx context.Context, works []*work, blind bool) ([]
 		return nil, err
 	}
 	var claiming []*work
-	for _, w := range inStage(works, planned) {
+	rooms, now := rooms{}, reconcile.At(time.Now())
+	for _, w := range inPhase(works, planned) {
+		unplanned := w.parentBehind != "" || w.hangs
+		if !unplanned {
+			w.insistOnShare()
+			b.admit(w, rooms, now)
+		}
 		switch {
-		case blind && (w.parentBehind != "" || w.idle()):
-			w.stage = toRead
-		case w.parentBehind != "":
+		case blind && (unplanned || w.idle()):
+			w.phase = toRead
+		case unplanned:
 			b.postpone(w)
 		case !w.idle():
 			claiming = append(claiming, w)
 		case w.fresh:
 			b.hand(w, unchanged)
 		default:
-			w.stage = toRead // no compare-and-set will show that the read was stale
+			w.phase = toRead // no compare-and-set will show that the read was stale
 		}
 	}
 	if !b.Ticket.Held() {
@@ -42,40 +48,55 @@ func (b *batch) planAndClaim(ctx context.Context, works []*work, blind bool) ([]
 	return b.claim(ctx, claiming, blind)
 }
 
+// insistOnShare stores a parent's share even if its state says that it is stored.
+func (w *work) insistOnShare() {
+	if w.Next.Share != nil && (w.shareTouched || w.asked.reshare) {
+		w.storesShare, w.wakes = true, true
+		if !w.finding.spared() {
+			share := *w.Next.Share
+			share.Of = w.Next.Seen
+			w.Next.Share = &share
+		}
+	}
+}
+
 // idle reports whether the plan needs no write at all.
 func (w *work) idle() bool {
-	return !w.sending && !w.sharing && !w.claimed && w.next.same(&w.prior) && !w.interrupted() && !w.renotes() && !w.asked(whyWake) &&
-		(len(w.next.Needs) == 0 || len(w.item.Requests) == 0) // only a claim checks a cached parent
+	return !w.sendsNow() && !w.storesShare && !w.mayBeClaimed && w.Next.Same(&w.stored) && !w.prior.Interrupted && !w.lost &&
+		!w.renotes() && !slices.ContainsFunc(w.Next.Needs, w.links) &&
+		(len(w.parents) == 0 || len(w.item.Requests) == 0) // only a claim checks a cached parent
 }
+
+var errTooLarge = retry.Permanent(errors.New("what it takes from its parents and lookups is too much to store: share less"))
 
 // claim writes each work's state, then the edges, in one pipeline. A write for a parent is conditional on
 // its share: that is the second look, which no lagging replica can fool. If the write succeeds, any
 // later change to the parent finds the edge; if not, the child was built from an old share.
-func (b *batch) claim(ctx context.Context, works []*work, blind bool) ([]*work, error) {
-	now := time.Now().UnixMicro()
-	writes := make([]store.Write, len(works))
-	wasClaimed := make([]bool, len(works))
-	for i, w := range works {
-		w.next.Ticket, w.next.Blind = b.Ticket.ID, blind
-		if len(w.sends) > 0 {
-			w.next.Sent = max(now, w.prior.Sent+1)
+func (b *batch) claim(ctx context.Context, all []*work, blind bool) ([]*work, error) {
+	works, writes, wasClaimed := all[:0], make([]store.Write, 0, len(all)), make([]bool, 0, len(all))
+	payload := int(b.payload.Load())
+	for _, w := range all {
+		w.Next.Claim = reconcile.Claim{Ticket: b.Ticket.ID, Blind: blind, Interrupted: w.finding.spared() && w.Next.Interrupted}
+		write := w.stateWrite()
+		// What is left over is for the answers of sinks.
+		if len(write.Data) > payload-min(payload/4, 32<<10) && w.failure == nil && w.newest != nil {
+			w.phase, w.failure = toPlan, errTooLarge
+			continue
 		}
-		if w.asked(queue.Recover) && w.prior.Sent != 0 {
-			w.next.Unsure = now
-		}
-		writes[i], wasClaimed[i], w.claimed = w.stateWrite(), w.claimed, true
+		works, writes, wasClaimed = append(works, w), append(writes, write), append(wasClaimed, w.mayBeClaimed)
+		w.mayBeClaimed = true
 	}
-	edges := b.edges(works, blind)
-	var unchecked []*parent
+	edges := edgesFor(works, blind)
+	var toCheck []*parent
 	for _, e := range edges {
 		writes = append(writes, e.write())
-		if e.parent != nil && !e.parent.checked && !slices.Contains(unchecked, e.parent) {
-			unchecked = append(unchecked, e.parent)
+		if e.parent != nil && e.standing == unchecked && !slices.Contains(toCheck, e.parent) {
+			toCheck = append(toCheck, e.parent)
 		}
 	}
 	var checking errgroup.Group
-	if len(unchecked) > 0 {
-		checking.Go(func() error { return b.checkParents(ctx, unchecked) })
+	if len(toCheck) > 0 {
+		checking.Go(func() error { return b.checkParents(ctx, toCheck) })
 	}
 	seqs, err := b.Ticket.Put(ctx, writes...)
 	if err == nil && !b.env.State.ChecksOtherKeys() {
@@ -92,53 +113,33 @@ func (b *batch) claim(ctx context.Context, works []*work, blind bool) ([]*work, 
 		if seqs[i] != 0 {
 			w.seq = seqs[i]
 		} else {
-			w.stage, w.claimed = toRead, wasClaimed[i]
+			w.phase, w.mayBeClaimed = toRead, wasClaimed[i]
 		}
 	}
 	for i, e := range edges {
-		if e.parent != nil && (seqs[len(works)+i] == 0 || e.parent.behind) {
+		if e.parent != nil && (seqs[len(works)+i] == 0 || e.standing == unchecked && e.parent.standing != current) {
 			b.shares.Remove(shareKey(e.need))
 			for _, w := range e.children {
-				w.stage = min(w.stage, toPlan)
+				w.phase = min(w.phase, toPlan)
 			}
 		}
 	}
 	if lost := b.countConflicts(works); lost > 1 {
 		retry.Sleep(ctx, time.Duration(lost)*time.Millisecond) // a cluster refuses writes that overlap on one key
 	}
-	return inStage(works, planned), nil
-}
-
-// lookAgain is the second look for a server that may have ignored an edge's condition. It reads the shares
-// now that the edges are stored, and zeroes the sequence of each edge whose parent has changed.
-func (b *batch) lookAgain(ctx context.Context, edges []*edge, seqs []uint64) error {
-	var keys []string
-	position := map[need]int{}
-	for _, e := range edges {
-		if _, listed := position[e.need]; e.parent != nil && !listed {
-			position[e.need], keys = len(keys), append(keys, shareKey(e.need))
-		}
-	}
-	shares, err := b.env.State.GetFresh(ctx, keys...)
-	if err != nil {
-		return err
-	}
-	for i, e := range edges {
-		if e.parent != nil && shares[position[e.need]].Seq != e.parent.seq {
-			seqs[i] = 0
-		}
-	}
-	return nil
+	return inPhase(works, planned), nil
 }
 
 // countConflicts postpones the works that keep losing, and returns the longest losing streak.
 func (b *batch) countConflicts(works []*work) (longest int) {
 	for _, w := range works {
-		if w.stage == planned {
+		if w.phase == planned {
 			continue
 		}
+		b.budget.releasePlan(w)
 		w.conflicts++
-		if longest = max(longest, w.conflicts); w.conflicts > maxConflicts {
+		longest = max(longest, w.conflicts)
+		if w.conflicts > maxConflicts {
 			b.postpone(w)
 		}
 	}
@@ -146,68 +147,9 @@ func (b *batch) countConflicts(works []*work) (longest int) {
 }
 
 func (w *work) stateWrite() store.Write {
-	key := stateKey(w.kind, w.id)
-	return store.Write{Key: key, Data: store.Encode(&w.next), If: key, Seq: w.seq}
-}
-
-// edge is one write that ties children to a need.
-type edge struct {
-	need     need
-	parent   *parent
-	children []*work
-	// keys are those of the children that have no edge yet.
-	keys []string
-}
-
-// edges returns an edge for each need of the works. Those of a blind round list one child each,
-// so that a wrong guess overwrites the edge which the child has, and does not add one.
-func (b *batch) edges(works []*work, blind bool) []*edge {
-	var edges []*edge
-	byNeed := map[need]*edge{}
-	for _, w := range works {
-		if blind {
-			clear(byNeed)
-		}
-		for _, n := range w.next.Needs {
-			n = n.target()
-			wire, parent := w.wires(n), b.parents[n]
-			if parent != nil && (!parent.read || parent.planning != nil) || w.err != nil {
-				parent = nil // the need is carried over, and was not built from
-			}
-			if !wire && parent == nil {
-				continue
-			}
-			e := byNeed[n]
-			if e == nil {
-				e = &edge{need: n}
-				byNeed[n], edges = e, append(edges, e)
-			}
-			if e.children, e.parent = append(e.children, w), cmp.Or(e.parent, parent); wire {
-				e.keys = append(e.keys, w.item.Key)
-			}
-			if wire && n.Lookup {
-				w.probes = append(w.probes, n)
-			}
-		}
+	key := StateKey(w.kind, w.id)
+	if strings.Contains(key, "==") {
+		w.Next.ID = w.id
 	}
-	return edges
-}
-
-// wires reports whether the work has to store an edge to n.
-func (w *work) wires(n need) bool {
-	return w.err == nil && (w.interrupted() || w.woken(n) ||
-		!slices.ContainsFunc(w.prior.Needs, func(had need) bool { return had.target() == n }))
-}
-
-func (e *edge) write() store.Write {
-	write := store.Write{Key: "check." + e.need.name()} // with no edge to store, only the condition matters
-	if len(e.keys) > 0 {
-		write.Data = store.Encode(e.keys)
-		sum := sha256.Sum256(write.Data)
-		write.Key = edgePrefix(e.need.name()) + hex.EncodeToString(sum[:12])
-	}
-	if e.parent != nil {
-		write.If, write.Seq = shareKey(e.need), e.parent.seq
-	}
-	return write
+	return store.Write{Key: key, Data: store.Encode(&w.Next), If: key, Seq: w.seq}
 }

@@ -1,224 +1,303 @@
 package entity
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ratchet/ratchet/internal/flat"
+	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/reconcile"
 	"github.com/ratchet/ratchet/internal/retry"
 )
 
+const maxReason = 500
+
 // plan is what is to happen to one record.
 type plan struct {
-	next     state
-	sends    []send
-	warnings []warning
-	// sending says that the sinks are to be brought in line with next.Live, even if that takes no message.
-	sending bool
-	// err is why the build or a send failed.
-	err error
-	// parentBehind is the key of a parent that must be brought up to date first. Nothing else is set then.
+	// With either of these, there is no plan. parentBehind is the key of a parent that must be brought up to date first,
+	// and hangs says that Remove or a function of Share does not return.
 	parentBehind string
-	// bodyless says that no good revision could be had.
-	bodyless bool
-	// sharing says to store next.Share, and waking that its children must be built again.
-	sharing, waking bool
-	// probes are the missing lookups that the claim stored an edge to.
-	probes []need
+	hangs        bool
+
+	in reconcile.Input
+	reconcile.Decision
+	finding Finding
+	// revokes says that the sinks may hold what must not stay.
+	revokes bool
+	// err is why the build is blocked.
+	err error
+
+	// builder is that of the first build, and parents are those that the plan rests on.
+	builder *Builder
+	parents []*parent
+	// sinks has an entry for each declared sink that the record has to do with, and foreign the holdings of others.
+	sinks   []sinkPlan
+	foreign []reconcile.Holding
+	bytes   int
+
+	// storesShare says to store Next.Share, and wakes that its children must be built again.
+	storesShare, wakes bool
 }
 
-// decide sets the work's plan, or returns what has to be read or waited for first.
-func (p *planner) decide(ctx context.Context, w *work) error {
-	prior := &w.prior
-	w.plan = plan{next: state{
-		Seen: prior.Seen, Reason: prior.Reason, Deleted: prior.Deleted, Live: prior.Live, Waits: prior.Waits,
-		Needs: prior.Needs, Sent: prior.Sent, Unsure: prior.Unsure, Share: prior.Share, Shared: prior.Shared,
-		Removals: prior.Removals,
-	}}
-	if w.newest != nil {
-		w.next.Seen, w.next.Reason = w.newest.version, ""
-	}
-	w.next.setGood(prior.good())
+// draft makes one plan, by calling the user's functions. It changes nothing but the planner's caches.
+type draft struct {
+	facts
+	planner      *planner
+	destinations []destination
+	notice       *Notice
+	now          reconcile.Time
 
-	good, b, err := p.newestGood(ctx, w)
-	if good == nil && err == nil {
-		w.bodyless = true
-		b, err = p.withoutBody(ctx, w)
+	// record is the decoded revision that was built, and shared what it shares if it is a parent.
+	record Record
+	shared string
+	// builds has the builders of the record as updated and as created.
+	builds [2]*Builder
+}
+
+func (d *draft) plan(ctx context.Context) (*plan, error) {
+	p := d.newPlan()
+	if err := d.buildNewestGood(ctx, p); err != nil {
+		return nil, err
 	}
-	if behind, ok := errors.AsType[behindError](err); ok {
-		w.plan = plan{parentBehind: behind.key}
+	if err := d.decide(ctx, p); err != nil {
+		return nil, err
+	}
+	p.finding = d.classify(p)
+	if d.asked.onlyAudit && !d.planner.dry && p.finding.spared() {
+		return d.leaveAlone(p.finding), nil
+	}
+	return p, nil
+}
+
+func (d *draft) newPlan() *plan {
+	p := &plan{in: reconcile.Input{Prior: &d.prior, Marker: d.marker, Force: d.asked.force, Now: d.now, Lost: d.lost, Abandoned: d.abandoned}}
+	if d.newest != nil {
+		p.in.Newest = d.newest.Revision
+		p.in.Lost = d.lost || d.prior.Sent == 0 && time.Unix(0, d.newest.Written).Before(d.notice.Lost)
+	}
+	if d.prior.Seen.Number == 0 && d.marker != reconcile.Unmarked {
+		d.prior.Incarnation = d.notice.Incarnation // it may have had a state
+	}
+	return p
+}
+
+// leaveAlone returns the plan that changes nothing but the record's edges.
+func (d *draft) leaveAlone(finding Finding) *plan {
+	p := d.newPlan()
+	p.finding, p.foreign, p.Next = finding, d.prior.Sinks, d.prior
+	return p
+}
+
+// buildNewestGood builds the newest revision that is not malformed, and sets the plan's input from it.
+func (d *draft) buildNewestGood(ctx context.Context, p *plan) error {
+	in := &p.in
+	if d.newest == nil {
+		if d.prior.Built() != d.prior.Seen && d.asked.force != reconcile.Evict {
+			in.Malformed = d.prior.Reason
+		}
 		return nil
 	}
-	if _, ok := errors.AsType[blockedError](err); ok || errors.Is(err, errUnread) || errors.Is(err, errNoHistory) {
-		return err
-	}
-	p.follow(ctx, w, good, b, err)
-	if w.isParent() {
-		w.planShare(good)
+	for i := 0; i <= len(d.older); i++ {
+		r, err := d.newest, d.failure
+		if i > 0 {
+			r, err = d.older[i-1], nil
+		}
+		if err == nil {
+			err = d.build(ctx, p, r)
+		}
+		switch {
+		case premature(err):
+			return err
+		case !retry.IsPermanent(err) || errors.Is(err, flat.ErrDeleted):
+			in.From = r.Revision
+			p.take(err)
+			return nil
+		case i == 0 && d.older == nil:
+			return errNoHistory
+		case i == 0:
+			in.Malformed = reason(err)
+		}
+		p.builder, d.shared = nil, ""
 	}
 	return nil
 }
 
-// newestGood builds the newest revision that is not malformed. It returns nil and no error when none can be had.
-func (p *planner) newestGood(ctx context.Context, w *work) (*revision, *Builder, error) {
-	if w.newest == nil {
-		return nil, nil, nil
+func reason(err error) string { return cmp.Or(notes.Clip(err.Error(), maxReason), "malformed") }
+
+var errBadID = retry.Permanent(fmt.Errorf("the key's ID must be a valid KV key of at most %d bytes", maxID))
+
+func (d *draft) build(ctx context.Context, p *plan, r *revision) (err error) {
+	d.builds = [2]*Builder{}
+	if d.record, err = r.decode(d.kind); err != nil {
+		return err
 	}
-	b, err := p.build(ctx, w, w.newest)
-	if !malformed(err) {
-		return w.newest, b, err
-	}
-	if w.next.Reason = reason(err); w.older == nil {
-		return nil, nil, errNoHistory
-	}
-	for _, r := range w.older {
-		if b, err := p.build(ctx, w, r); !malformed(err) {
-			return r, b, err
+	if d.isParent() {
+		if d.shared, err = d.planner.shareOf(d.record); err != nil {
+			return err
 		}
 	}
-	return nil, nil, nil
+	// What the sinks confirmed at the record's creation compares only with a build as of then.
+	created := p.in.Created() || r.Revision == d.prior.Built() && d.asked.force < reconcile.Resync && !d.prior.Dirty &&
+		slices.ContainsFunc(d.prior.Sinks, func(h reconcile.Holding) bool { return h.Created })
+	p.builder, err = d.buildAs(ctx, created)
+	if !validID(d.id) && (err == nil || p.builder.stop != nil) {
+		return errBadID
+	}
+	return err
 }
 
-func malformed(err error) bool {
-	return err != nil && retry.IsPermanent(err) && !errors.Is(err, flat.ErrDeleted)
+// buildAs builds the decoded record as created or as updated, once.
+func (d *draft) buildAs(ctx context.Context, created bool) (*Builder, error) {
+	this, other := &d.builds[0], d.builds[1]
+	if created {
+		this, other = &d.builds[1], d.builds[0]
+	}
+	switch {
+	case *this != nil:
+		return *this, nil
+	case other != nil && !other.askedCreated:
+		return other, nil
+	}
+	*this = d.newBuilder(created)
+	return *this, (*this).build(ctx, d.record)
 }
 
-var errKeep = errors.New("the sinks keep what they have")
+func (d *draft) newBuilder(created bool) *Builder {
+	return &Builder{world: d, syncer: d.planner.Syncer, kind: d.kind, id: d.id, created: created, incarnation: d.prior.Incarnation}
+}
 
-// withoutBody decides for a record that cannot be built again. It stays as it is,
-// unless its parents no longer allow what the sinks may hold.
-func (p *planner) withoutBody(ctx context.Context, w *work) (*Builder, error) {
-	b := p.newBuilder(ctx, w)
-	if w.prior.Deleted || w.asked(Remove) {
-		return b, flat.ErrDeleted
+// decode returns the revision's record, flat.ErrDeleted, or a permanent error.
+func (r *revision) decode(kind *Kind) (record Record, err error) {
+	if r.deleted {
+		return nil, flat.ErrDeleted
 	}
-	if !w.mayBeLive() {
-		return b, errKeep
+	defer retry.Recover(&err)
+	record, err = kind.Decode(r.data)
+	return record, retry.Permanent(err)
+}
+
+// take sets the plan's input from the result of a build.
+func (p *plan) take(err error) {
+	in := &p.in
+	if b := p.builder; b != nil {
+		in.Needs, in.Inputs, p.parents = b.needs, b.inputs, b.parents
 	}
-	// A create that was committed stays, even if a later batch with its key lost its ticket.
-	revoked := (w.prior.Dirty && w.prior.Creating || w.unfinished() && !w.prior.Live) && w.prior.Sent != 0
-	for _, n := range w.prior.Needs {
-		kind := p.Kind(n.Kind)
+	switch {
+	case err == nil:
+		in.Result = reconcile.Built
+	case errors.Is(err, errWaiting):
+		in.Result = reconcile.Waiting
+	case errors.Is(err, flat.ErrDeleted):
+		in.Result = reconcile.Deleted
+	default:
+		p.block(err)
+	}
+}
+
+func (p *plan) block(err error) {
+	p.err, p.in.Result, p.in.Cause, p.in.Tried = err, reconcile.Blocked, reconcile.Cause{Kind: reconcile.BuildFails}, true
+	if blocked, ok := errors.AsType[*blockedError](err); ok {
+		p.in.Cause, p.in.Tried = blocked.cause, blocked.tried
+	}
+}
+
+// decide turns the input into the next state, and a step for each sink.
+func (d *draft) decide(ctx context.Context, p *plan) (err error) {
+	if p.in.Result == reconcile.Built {
+		p.revokes = d.narrowed(p)
+	} else if p.in.Revoked, err = d.revoked(p); err != nil {
+		return err
+	}
+	p.revokes = p.revokes || p.in.Revoked
+	p.Decision = reconcile.Decide(&p.in)
+	if err := d.assignSinks(ctx, p); premature(err) {
+		return err
+	} else if err != nil {
+		// Remove, or the second of two builds, has failed. The sinks keep what they have.
+		if retry.IsPermanent(err) && p.in.Malformed == "" {
+			p.in.Malformed = reason(err)
+		}
+		p.block(err)
+		p.in.Revoked = false
+		p.Decision = reconcile.Decide(&p.in)
+		p.Action = reconcile.Keep
+		_ = d.assignSinks(ctx, p) // calls no user code
+	}
+	if d.newest != nil {
+		p.Next.KiB = len(d.newest.data) >> 10
+	}
+	if d.isParent() {
+		d.planShare(p)
+	}
+	return nil
+}
+
+// revoked reports, for a record that cannot be built, whether its parents no longer allow what the sinks may hold.
+func (d *draft) revoked(p *plan) (revoked bool, _ error) {
+	if result := p.in.Result; result == reconcile.Waiting || result == reconcile.Deleted || !p.in.MayBeLive() {
+		return false, nil
+	}
+	needs := d.prior.Needs
+	if len(needs) == 0 {
+		needs = p.in.Needs // no state says what it was built from, so go by the parents that this build got to
+	}
+	for _, n := range needs {
+		kind := d.planner.Kind(n.Kind)
 		if n.Lookup || kind == nil || kind.Sharing == nil {
 			continue
 		}
-		now, err := b.Parent(kind, n.ID, n.Value != "")
-		if err != nil {
-			return b, err
+		now, err := d.parent(kind, n.ID)
+		if premature(err) {
+			return false, err
+		} else if err != nil {
+			continue
 		}
+		p.parents = append(slices.Clip(p.parents), now)
 		old := n.Value
-		if w.unfinished() {
+		if d.prior.Interrupted || len(d.prior.Needs) == 0 {
 			old = "" // the sinks may hold what was built from any earlier share
 		}
-		revoked = revoked || n.Value != "" && now != old && kind.Sharing.Revokes(old, now)
-	}
-	if revoked {
-		return b, errWaiting
-	}
-	return b, errKeep
-}
-
-// follow turns the result of a build into the next state and the sends that lead to it.
-func (p *planner) follow(ctx context.Context, w *work, good *revision, b *Builder, err error) {
-	prior, next := &w.prior, &w.next
-	deleted, waiting := errors.Is(err, flat.ErrDeleted), errors.Is(err, errWaiting)
-	switch {
-	case errors.Is(err, errKeep):
-		if prior.Dirty || !prior.Live {
-			next.Waits = ""
-		}
-		return
-	case err != nil && !deleted && !waiting:
-		w.fail(err)
-		// An edge that woke us is used up, and only a build can say which to store.
-		next.Creating, next.Rewire = prior.Creating && w.unfinished(), w.interrupted() || w.asked(whyWake)
-		return
-	}
-	if good != nil {
-		next.setGood(good.version)
-	}
-	next.Deleted, next.Live, next.Needs, next.Waits = deleted, err == nil, b.needs, ""
-	if deleted {
-		next.Needs = nil
-	}
-	if n := len(b.needs); waiting && n > 0 && b.needs[n-1].Missing {
-		next.Waits = "needs " + b.needs[n-1].Kind + ":" + b.needs[n-1].ID
-	}
-
-	changed, repair := next.good() != prior.good(), w.forced()
-	switch {
-	case next.Live:
-		w.sending = changed || repair || !prior.Live || !slices.Equal(next.Needs, prior.Needs) ||
-			w.unfinished() || w.asked(Resync) || p.consumer.startedOver(w)
-		next.Creating = b.created && w.sending
-	case deleted && (changed || w.asked(Resync)):
-		w.sending = repair || w.mayBeLive() || !p.knownRemoved(w)
-	default:
-		w.sending = repair || w.mayBeLive()
-	}
-	if w.sending && !next.Live {
-		b = p.newBuilder(ctx, w)
-		b.deleted = deleted
-		if err := b.run(func() error { return w.kind.Remove(b) }); err != nil {
-			w.sending, next.Live = false, prior.Live
-			w.fail(err)
+		switch {
+		case !now.Live && !n.Optional:
+			revoked = true
+		case n.Value != "" && now.Value != old:
+			revoked = revoked || kind.Sharing.Revokes(old, now.Value)
 		}
 	}
-	if !w.sending {
-		return
-	}
-	if w.warnings = b.warnings; validID(w.id) {
-		w.sends = b.sends
-	}
-	if !next.Live && (prior.Live || w.marker == markerLive) {
-		next.Removals++
-	}
+	return revoked, nil
 }
 
-func (p *planner) knownRemoved(w *work) bool {
-	if p.markers != nil {
-		return w.marker == markerDeleted
+// narrowed reports, for a record that was built, whether it replaces a version that its parents revoke.
+func (d *draft) narrowed(p *plan) bool {
+	unknown := len(d.prior.Needs) == 0 || d.prior.Interrupted
+	for _, n := range p.in.Needs {
+		if n.Value == "" || !p.in.MayBeLive() {
+			continue
+		}
+		revokes := d.planner.Kind(n.Kind).Sharing.Revokes
+		if unknown && revokes("", n.Value) || slices.ContainsFunc(d.prior.Needs, func(had reconcile.Need) bool {
+			return had.Target() == n.Target() && had.Value != n.Value && revokes(had.Value, n.Value)
+		}) {
+			return true
+		}
 	}
-	return w.prior.Sent != 0
+	return false
 }
 
-// planShare works out what a parent tells its children.
-func (w *work) planShare(good *revision) {
-	prior, next, sharing := &w.prior, &w.next, w.kind.Sharing
-	now := share{Live: next.Live, Of: next.Seen}
-	if w.err != nil || w.bodyless && !w.sending {
-		// It is as live as it was, if only through the program that we took over from.
-		now.Live = prior.Share != nil && prior.Share.Live || prior.Share == nil && w.mayBeLive()
+func (d *draft) planShare(p *plan) {
+	sharing := reconcile.Sharing{Value: d.shared, Revokes: d.kind.Sharing.Revokes, Malformed: func(last string) (string, error) {
+		shared, err := d.kind.Sharing.Malformed(last, d.newest.data)
+		return shared, cmp.Or(err, d.planner.checkShare(shared))
+	}}
+	if b := p.builder; b != nil && p.in.Result != reconcile.Deleted {
+		sharing.Ancestors = reconcile.Ancestry(b.hash(), b.ancestors)
 	}
-	now.Value = next.Shared
 	var err error
-	if good != nil && good.record != nil && good.err == nil {
-		var shared string
-		switch shared, err = good.record.Shared(); {
-		case w.err == nil || next.Shared == "":
-			now.Value, next.Shared = shared, shared
-		case shared != next.Shared && sharing.Revokes(next.Shared, shared):
-			now.Value = shared // a revision that is not yet known to be good can only take away
-		}
-	}
-	if w.newest == nil && prior.Share != nil {
-		now.Value = prior.Share.Value
-	} else if err == nil && w.newest != nil && next.Reason != "" && now.Live {
-		now.Value, err = sharing.Malformed(now.Value, w.newest.data)
-	}
-	if err != nil {
-		now.Live, next.Reason = false, reason(err) // fail closed
-	}
-	if !now.Live {
-		now.Value = ""
-	}
-
-	redo := w.interrupted() || w.shareTouched
-	w.waking = redo || prior.Share == nil || prior.Share.Live != now.Live || prior.Share.Value != now.Value
-	// Children can check a plain share against any later revision by themselves.
-	plain := now.Live && w.err == nil && next.Reason == "" && good != nil
-	if w.sharing = w.waking || !plain && prior.Share.Of != now.Of; w.sharing {
-		next.Share = &now
+	if p.storesShare, p.wakes, err = reconcile.NextShare(&p.in, &p.Decision, sharing); err != nil {
+		p.in.Malformed = reason(err)
 	}
 }

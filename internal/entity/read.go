@@ -1,27 +1,31 @@
 package entity
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"slices"
+	"time"
 
-	json "github.com/goccy/go-json"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ratchet/ratchet/internal/queue"
+	"github.com/ratchet/ratchet/internal/reconcile"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
-// stored is what one round trip finds for some works.
-type stored struct {
+// reading is what one round trip finds for some works.
+type reading struct {
 	works   []*work
 	states  []store.Entry
-	markers []marker
+	markers []reconcile.Marker
 	fresh   bool
+	// vouched says that markers were not read, and are to be taken for what the states say.
+	vouched bool
 }
 
 // fetch reads states and markers side by side. It changes nothing in the works.
-func (s *Syncer) fetch(ctx context.Context, works []*work, fresh bool) (*stored, error) {
-	found := &stored{works: works, fresh: fresh || s.env.State.Consistent()}
+func (s *Syncer) fetch(ctx context.Context, works []*work, fresh bool) (*reading, error) {
+	found := &reading{works: works, fresh: fresh || s.env.State.Consistent()}
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		found.markers, err = s.readMarkers(ctx, works, false)
@@ -29,7 +33,7 @@ func (s *Syncer) fetch(ctx context.Context, works []*work, fresh bool) (*stored,
 	})
 	keys := make([]string, len(works))
 	for i, w := range works {
-		keys[i] = stateKey(w.kind, w.id)
+		keys[i] = StateKey(w.kind, w.id)
 	}
 	get := s.env.State.Get
 	if found.fresh {
@@ -37,16 +41,20 @@ func (s *Syncer) fetch(ctx context.Context, works []*work, fresh bool) (*stored,
 	}
 	var err error
 	found.states, err = get(ctx, keys...)
-	if markersErr := group.Wait(); err == nil {
-		err = markersErr
-	}
-	return found, err
+	return found, cmp.Or(err, group.Wait())
 }
 
 func markerKey(w *work) string { return w.kind.Name + "." + w.id }
 
-func (s *Syncer) readMarkers(ctx context.Context, works []*work, fresh bool) ([]marker, error) {
-	markers := make([]marker, len(works))
+func (s *Syncer) noMarker() reconcile.Marker {
+	if s.markers == nil {
+		return reconcile.NoMarkers
+	}
+	return reconcile.Unmarked
+}
+
+func (s *Syncer) readMarkers(ctx context.Context, works []*work, fresh bool) ([]reconcile.Marker, error) {
+	markers := slices.Repeat([]reconcile.Marker{s.noMarker()}, len(works))
 	if s.markers == nil {
 		return markers, nil
 	}
@@ -68,72 +76,103 @@ func (s *Syncer) readMarkers(ctx context.Context, works []*work, fresh bool) ([]
 }
 
 // apply puts what was fetched into the works that are still toRead, and returns those that another batch holds.
-func (s *Syncer) apply(ctx context.Context, found *stored, ticket string) (busy []*work, err error) {
-	var read, doubted []*work
+func (s *Syncer) apply(ctx context.Context, found *reading, ticket string) (held []*work, err error) {
+	var read []*work
 	var claims []queue.Claim
+	now := reconcile.At(time.Now())
 	for i, w := range found.works {
-		if w.stage != toRead {
+		if w.phase != toRead {
 			continue
 		}
 		entry := found.states[i]
-		current, err := decodeState(entry)
-		if err != nil {
-			return nil, err
-		}
+		current, readable := DecodeState(entry)
 		w.seq, w.fresh, w.marker = entry.Seq, found.fresh, found.markers[i]
-		claim := queue.Claim{Key: w.item.Key, Seq: entry.Seq}
+		claim := queue.Claim{Key: w.key, Seq: entry.Seq}
 		// Our own claim from an earlier round has sent nothing, so what came before it still stands.
 		if current.Ticket != ticket {
-			w.prior, w.written, claim.Ticket = current, entry.Time, current.Ticket
+			w.stored, w.written, w.lost, claim.Ticket = current, entry.Time, !readable, current.Ticket
+		}
+		w.setPrior(now)
+		if found.vouched && s.markers != nil {
+			w.marker = vouchedMarker(&w.prior)
 		}
 		read, claims = append(read, w), append(claims, claim)
 	}
-	held, err := s.env.Tickets.Held(ctx, claims)
+	isHeld, err := s.env.Tickets.Held(ctx, claims)
 	if err != nil {
 		return nil, err
 	}
+	var doubted []*work
 	for i, w := range read {
-		if held[i] {
-			busy = append(busy, w)
-		} else if s.markers != nil && w.doubtsMarker() {
+		if isHeld[i] {
+			held = append(held, w)
+		} else if !found.vouched && w.doubtsMarker() {
 			doubted = append(doubted, w)
 		}
 	}
 	markers, err := s.readMarkers(ctx, doubted, true)
-	if err != nil {
+	if err = cmp.Or(err, s.findBusy(ctx, read)); err != nil {
 		return nil, err
 	}
 	for i, w := range doubted {
 		w.marker = markers[i]
 	}
 	for _, w := range read {
-		w.stage = toPlan
+		w.phase = toPlan
 	}
-	return busy, nil
+	return held, nil
+}
+
+// setPrior adds to the stored state what the requests know.
+func (w *work) setPrior(now reconcile.Time) {
+	w.prior, w.abandoned = w.stored, w.stored.Interrupted
+	for _, late := range w.asked.answers {
+		w.prior.Sinks = slices.Clone(w.prior.Sinks)
+		for i, h := range w.prior.Sinks {
+			if h.Sink == late.Holding.Sink && h.Status == reconcile.Sending && h.Ticket == late.Ticket {
+				w.prior.Sinks[i] = late.Holding
+			}
+		}
+	}
+	// A blind claim can outlive a ticket that was never stored, and then only a redelivery shows it.
+	if w.stored.Interrupted || w.asked.recovered || w.stored.Blind && w.asked.redelivered {
+		w.prior.Distrust(now)
+	}
 }
 
 // doubtsMarker reports whether the marker may have come from a lagging replica, or from before the prior claim's commit.
 func (w *work) doubtsMarker() bool {
-	return w.prior.Sent != 0 && (w.unfinished() || w.marker == "" || w.prior.Live != (w.marker == markerLive))
+	return w.marker != reconcile.NoMarkers && w.prior.Sent != 0 && (w.prior.Dirty || w.marker != markerFor(&w.prior))
 }
 
-func decodeState(entry store.Entry) (state, error) {
-	if entry.Seq == 0 {
-		return state{}, nil
+// findBusy finds the sinks that have yet to answer an earlier batch.
+func (s *Syncer) findBusy(ctx context.Context, works []*work) error {
+	var claims []queue.Claim
+	var mark []func()
+	for _, w := range works {
+		w.busy = nil
+		for _, h := range w.prior.Sinks {
+			if h.Status == reconcile.Sending {
+				claims = append(claims, queue.Claim{Key: w.key, Ticket: h.Ticket, Seq: w.seq})
+				mark = append(mark, func() { w.busy = append(w.busy, h.Sink) })
+			}
+		}
 	}
-	var current state
-	if err := json.Unmarshal(entry.Data, &current); err != nil {
-		return current, fmt.Errorf("the stored state %s is unreadable: %w", entry.Key, err)
+	held, err := s.env.Tickets.Held(ctx, claims)
+	for i := range held {
+		if held[i] {
+			mark[i]()
+		}
 	}
-	return current, nil
+	return err
 }
 
-// abandon marks the claims that name ticket as unfinished.
+// abandon marks the claims that name ticket as interrupted.
 func (s *Syncer) abandon(ctx context.Context, ticket string, sourceKeys []string) error {
 	var keys []string
 	for _, key := range sourceKeys {
 		if kind, id := s.Route(key); kind != nil {
-			keys = append(keys, stateKey(kind, id))
+			keys = append(keys, StateKey(kind, id))
 		}
 	}
 	entries, err := s.env.State.GetFresh(ctx, keys...)
@@ -142,16 +181,12 @@ func (s *Syncer) abandon(ctx context.Context, ticket string, sourceKeys []string
 	}
 	var writes []store.Write
 	for _, entry := range entries {
-		claim, err := decodeState(entry)
-		if err != nil {
-			return err
-		}
-		if claim.Ticket == ticket && !claim.Rewire {
-			claim.Dirty, claim.Rewire = true, true
+		if claim, _ := DecodeState(entry); claim.Ticket == ticket && !claim.Interrupted {
+			claim.Dirty, claim.Interrupted = true, true
 			writes = append(writes, store.Write{Key: entry.Key, Data: store.Encode(&claim), If: entry.Key, Seq: entry.Seq})
 		}
 	}
-	// A write that loses has lost to a newer state, and an ask for the key follows anyway.
+	// A write that loses has lost to a newer state, and a request for the key follows anyway.
 	_, err = s.env.State.Put(ctx, writes...)
 	return err
 }

@@ -3,138 +3,114 @@ package entity
 import (
 	"context"
 	"log/slog"
-	"runtime"
-	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/codes"
 
+	"github.com/ratchet/ratchet/internal/reconcile"
 	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/telemetry"
 )
 
-// logTexts are a kind's log messages.
-type logTexts struct {
-	label, idField, span string
-	update, removal      string
-	// sent maps sentKey to its message.
-	sent *sync.Map
+// Stage is ratchet.Stage.
+type Stage int
+
+// The stages.
+const (
+	Started Stage = iota
+	Waiting
+	Confirmed
+)
+
+// Event is ratchet.Event.
+type Event struct {
+	Stage   Stage
+	Key, ID string
+	Removed bool
+	Cause   string
 }
 
-type sentKey struct {
-	live  bool
-	sinks [4]*Sink
-}
-
-func newLogTexts(name string) logTexts {
-	label := strings.ReplaceAll(name, "_", " ")
-	return logTexts{
-		label: label, idField: name + "_id", span: "sync " + name, sent: new(sync.Map),
-		update: "processing " + label + " update", removal: "processing " + label + " delete",
+func (b *batch) observe(ctx context.Context, w *work, event Event) {
+	if w.kind.Observe == nil {
+		return
+	}
+	event.Key, event.ID = w.key, w.id
+	if err := func() (err error) {
+		defer retry.Recover(&err)
+		w.kind.Observe(ctx, event)
+		return nil
+	}(); err != nil {
+		b.log.WarnContext(ctx, "Observe failed", "key", w.key, "error", err.Error())
 	}
 }
 
-func (t logTexts) sentText(w *work) string {
-	key, n := sentKey{live: w.next.Live}, 0
-	for i := range w.sends {
-		if sink := w.sends[i].sink; !sink.quiet && n < len(key.sinks) && !slices.Contains(key.sinks[:n], sink) {
-			key.sinks[n] = sink
-			n++
+func (b *batch) reportStart(ctx context.Context, w *work) {
+	if w.lost {
+		b.log.WarnContext(ctx, "the record's stored state is unreadable, so it is synced anew", "key", w.key)
+	}
+	sends := w.sendsNow()
+	if sends && !w.stored.Dirty || w.Next.Seen != w.stored.Seen {
+		b.observe(ctx, w, Event{Stage: Started, Removed: w.Next.Deleted && w.Next.Reason == ""})
+	}
+	if sends {
+		for _, warning := range w.builder.warnings {
+			b.log.WarnContext(ctx, warning.text, append([]any{"key", w.key}, warning.args...)...)
 		}
-	}
-	if text, ok := t.sent.Load(key); ok {
-		return text.(string) //nolint:forcetypeassert // stored below
-	}
-	names := make([]string, n)
-	for i := range names {
-		names[i] = key.sinks[i].Name()
-	}
-	words := []string{"successfully sent", t.label, strings.Join(names, " and "), "messages"}
-	if !key.live {
-		words[3] = "delete messages"
-	}
-	text := strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
-	t.sent.Store(key, text)
-	return text
-}
-
-func (b *batch) logProcessing(ctx context.Context, w *work) {
-	text := w.kind.texts.update
-	if w.next.Deleted && w.next.Reason == "" {
-		text = w.kind.texts.removal
-	}
-	if w.sending || w.next.Seen != w.prior.Seen {
-		b.logEach(ctx, time.Now(), text, slog.String("key", w.item.Key))
-	}
-	for _, warning := range w.warnings {
-		b.log.WarnContext(ctx, warning.text, append([]any{"key", w.item.Key}, warning.args...)...)
 	}
 }
 
 // report logs, counts and traces how a work ended.
 func (b *batch) report(ctx context.Context, w *work, now time.Time) {
-	if w.kind == nil || w.ending == postponed {
-		return
-	}
-	counts, key, deliveries := w.kind.counts, slog.String("key", w.item.Key), len(w.item.Deliveries)
+	counts, key, deliveries := w.kind.counts, slog.String("key", w.key), len(w.item.Deliveries)
 	if w.ending == unchanged {
 		counts.Count(telemetry.Superseded, deliveries)
 		return
 	}
 	counts.Count(telemetry.Superseded, max(deliveries-1, 0))
-	prior, next := &w.prior, &w.next
-	dead := next.Reason != "" && (next.Seen != prior.Seen || next.Reason != prior.Reason || w.renotes())
+	stored, next, err := &w.stored, &w.Next, w.lastError()
+	news := next.Seen != stored.Seen
+	dead := next.Reason != "" && (news || next.Reason != stored.Reason || w.renotes())
 	if dead {
 		counts.Count(telemetry.Dead, 1)
 		b.log.LogAttrs(ctx, slog.LevelWarn, "record is a dead letter", key, slog.String("reason", next.Reason))
 	}
 	switch {
-	case retry.IsPermanent(w.err):
-	case w.err != nil:
+	case err != nil:
 		counts.Count(telemetry.Retried, 1)
-		if tried(w.err) {
-			b.log.LogAttrs(ctx, slog.LevelWarn, "record will be tried again", key, slog.Int("attempt", next.Attempts), slog.String("error", w.err.Error()))
+		if w.err == nil || w.in.Tried {
+			b.log.LogAttrs(ctx, slog.LevelWarn, "record will be tried again", key, slog.Int("attempt", w.attempts()), slog.String("error", err.Error()))
 		}
-	case next.Waits != "" && (next.Waits != prior.Waits || next.Seen != prior.Seen):
+	case next.Dirty: // it counts when the last sink has it
+	case next.Waits != "" && (next.Waits != stored.Waits || news):
 		counts.Count(telemetry.Waiting, 1)
-		b.log.LogAttrs(ctx, slog.LevelInfo, "record waits", key, slog.String("cause", next.Waits))
-	case w.sending:
+		b.log.LogAttrs(ctx, slog.LevelDebug, "record waits", key, slog.String("cause", next.Waits))
+		b.observe(ctx, w, Event{Stage: Waiting, Cause: next.Waits})
+	case w.Action != reconcile.Keep && (news && !dead || stored.Dirty || w.sendsNow()):
 		counts.Count(telemetry.Applied, 1)
-		if prior.Seen != next.Seen && deliveries > 0 || prior.Dirty {
-			counts.Confirmed(ctx, now.Sub(time.Unix(0, next.Seen.Time)))
+		if news && deliveries > 0 || stored.Dirty {
+			counts.Confirmed(ctx, now.Sub(time.Unix(0, next.Seen.Written)))
 		}
 	case !dead:
 		counts.Count(telemetry.Superseded, min(deliveries, 1))
 	}
-	if len(w.sends) > 0 {
-		b.reportSends(ctx, w, now)
+	if !next.Dirty && len(w.sinks) > 0 && w.Action != reconcile.Keep && (w.sendsNow() || stored.Dirty) {
+		b.observe(ctx, w, Event{Stage: Confirmed, Removed: !next.Live})
 	}
-}
-
-func (b *batch) reportSends(ctx context.Context, w *work, now time.Time) {
-	defer w.span.End()
-	if w.err != nil {
-		w.span.SetStatus(codes.Error, w.err.Error())
-		return
+	if w.asked.onlyAudit && w.asked.force < reconcile.Resync && (w.finding > Unnoted && !w.finding.spared() || w.asked.requeue && w.stored.Dirty) {
+		b.mended[w.finding].Add(1)
 	}
-	if key := new(w.item.Key); w.next.Live {
-		for i := range w.sends {
-			w.sends[i].sink.dependency.Proven.Store(key)
+	if w.span != nil {
+		if err != nil {
+			w.span.SetStatus(codes.Error, err.Error())
 		}
+		w.span.End()
 	}
-	b.logEach(ctx, now, w.kind.texts.sentText(w), slog.String(w.kind.texts.idField, w.id))
 }
 
-// logSite stands for the source line of logEach's lines. Finding it anew costs as much as writing the line.
-var logSite, _, _, _ = runtime.Caller(0)
-
-// logEach logs one of the lines that every record gets.
-func (b *batch) logEach(ctx context.Context, now time.Time, text string, attr slog.Attr) {
-	if b.log.Enabled(ctx, slog.LevelInfo) {
-		record := slog.NewRecord(now, slog.LevelInfo, text, logSite)
-		record.AddAttrs(attr)
-		_ = b.log.Handler().Handle(ctx, record) // as slog.Logger does
+func (w *work) attempts() int {
+	attempts := w.Next.Attempts
+	for i := range w.sinks {
+		attempts = max(attempts, w.sinks[i].holding.Attempts)
 	}
+	return attempts
 }

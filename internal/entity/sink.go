@@ -3,206 +3,192 @@ package entity
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
-	"sync"
-	"sync/atomic"
+	"strconv"
+	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
+	"github.com/cespare/xxhash/v2"
 
+	"github.com/ratchet/ratchet/internal/deliver"
 	"github.com/ratchet/ratchet/internal/dependency"
-	"github.com/ratchet/ratchet/internal/queue"
-	"github.com/ratchet/ratchet/internal/retry"
-	"github.com/ratchet/ratchet/internal/telemetry"
+	"github.com/ratchet/ratchet/internal/reconcile"
+	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/wire"
 )
-
-// ErrQueued is ratchet.ErrQueued.
-var ErrQueued = errors.New("queued to be applied later")
 
 const (
 	requestTimeout = 5 * time.Second
 	funcTimeout    = 30 * time.Second
-	// lateLimit is how long after its timeout a reply is still listened for.
-	lateLimit = time.Minute
 	// headerRoom is kept free in a NATS message for its trace.
 	headerRoom = 1024
+	// maxName keeps the name of a backlog within that of a consumer.
+	maxName = 128
+	// sharedWait is how long a change may queue for a sink while other sinks could go ahead.
+	sharedWait = 400 * time.Millisecond
 )
 
-// Message is ratchet.Message.
-type Message struct {
-	Subject string
-	Data    []byte
+// Sink is a service or store that takes messages.
+type Sink struct {
+	syncer *Syncer
+	line   *deliver.Line
+	// batches says that it takes whole changes, removals included. onNATS says that max_payload limits its messages.
+	batches, onNATS bool
+	// original is the sink whose messages it gets: itself, unless it is a copy.
+	original *Sink
+	target   func() string
+	// AuditRate caps the audit's sends a second, if it is above 0.
+	AuditRate float64
+
+	urgent, owed, retries *backlog
 }
 
-// Sink is a dependency that takes messages.
-type Sink struct {
-	dependency *dependency.Dependency
-	// start sends a message without waiting, and may return what to call if no answer comes in time.
-	start func(ctx context.Context, m Message, call *dependency.Call) (giveUp func(), err error)
-	// payload is the largest message that NATS takes, as of the last batch. It is nil for other sinks.
-	payload *atomic.Int64
-	quiet   bool
-	// queued is when a message was last only queued, in Unix microseconds.
-	queued atomic.Int64
-}
+// SinkHandle is embedded in ratchet.Sink, so that the library's other packages can reach it and users cannot.
+type SinkHandle struct{ sink *Sink }
+
+// Handle returns the handle of k.
+func (k *Sink) Handle() SinkHandle { return SinkHandle{k} }
+
+func (h SinkHandle) inner() *Sink { return h.sink }
+
+// SinkOf returns the sink of a *ratchet.Sink.
+func SinkOf(sink interface{ inner() *Sink }) *Sink { return sink.inner() }
+
+// Sinks returns the declared sinks.
+func (s *Syncer) Sinks() []*Sink { return s.sinks }
 
 // Name returns the sink's name.
-func (k *Sink) Name() string { return k.dependency.Name }
+func (k *Sink) Name() string { return k.line.Name }
 
-func (k *Sink) limit() int {
-	if k.payload == nil || k.payload.Load() == 0 {
-		return math.MaxInt
+func (s *Syncer) newSink(name string, timeout time.Duration, transport deliver.Transport) *Sink {
+	if strings.Contains(name, reconcile.TargetMark) {
+		s.engine.Reject("the name of sink %q must not contain %s", name, reconcile.TargetMark)
 	}
-	return int(k.payload.Load()) - headerRoom
-}
-
-func (s *Syncer) newSink(name string, timeout time.Duration) *Sink {
-	k := &Sink{dependency: s.engine.NewDependency(name, timeout)}
-	// A run of refusals looks like an outage. A record that the sink took before tells them apart.
-	k.dependency.OnDown(func() {
-		if key := k.dependency.Proven.Load(); key != nil {
-			s.queue.Offer(queue.Request{Key: *key, Reason: Resync})
-		}
-	})
-	s.dependencies = append(s.dependencies, k.dependency)
+	k := &Sink{syncer: s, batches: transport.Batches}
+	k.original, k.line = k, deliver.NewLine(s.engine.NewDependency(name, dependency.Sink), timeout, transport)
+	token := store.Token(name)
+	if len(token) > maxName {
+		token = strconv.FormatUint(xxhash.Sum64String(name), 36)
+	}
+	add := func(kind string, retries bool) *backlog {
+		pace := k.line.Pace(retries)
+		return s.addBacklog(&backlog{name: kind + "=" + token, sink: k, room: func(working int) int {
+			if k.destination().unknown {
+				return 0
+			}
+			return pace(working)
+		}})
+	}
+	k.urgent, k.owed, k.retries = add("urgent", false), add("owed", false), add("retry", true)
+	s.sinks = append(s.sinks, k)
 	return k
-}
-
-func (k *Sink) finish(call *dependency.Call, err error) {
-	call.Finish(err == nil || errors.Is(err, ErrQueued) || retry.IsPermanent(err), err)
 }
 
 // NewSink declares a sink that is a blocking function.
-func (s *Syncer) NewSink(name string, send func(context.Context, Message) error) *Sink {
-	k := s.newSink(name, funcTimeout)
-	safely := func(ctx context.Context, m Message) (err error) {
-		defer retry.Recover(&err)
-		return send(ctx, m)
-	}
-	k.start = func(ctx context.Context, m Message, call *dependency.Call) (func(), error) {
-		ctx, cancel := context.WithCancel(ctx)
-		go func() {
-			defer cancel()
-			k.finish(call, safely(ctx, m))
-		}()
-		return cancel, nil
-	}
-	return k
+func (s *Syncer) NewSink(name string, send func(context.Context, deliver.Message) error) *Sink {
+	return s.newSink(name, funcTimeout, deliver.Func(func(ctx context.Context, p *deliver.Parcel) error { return send(ctx, p.Messages[0]) }))
 }
 
-// NewQuietSink is NewSink for one that the log does not name.
-func (s *Syncer) NewQuietSink(name string, send func(context.Context, Message) error) *Sink {
-	k := s.NewSink(name, send)
-	k.quiet = true
-	return k
+type targetKey struct{}
+
+// NewBatchSink declares a sink that takes batches of changes.
+func (s *Syncer) NewBatchSink(name string, send func(context.Context, []*deliver.Parcel) []error) *Sink {
+	return s.newSink(name, funcTimeout, deliver.BatchFunc(func(ctx context.Context, parcels []*deliver.Parcel) []error {
+		return send(context.WithValue(ctx, targetKey{}, parcels[0].Target), parcels)
+	}))
 }
 
 // NewRequestSink declares a sink that answers NATS requests.
 func (s *Syncer) NewRequestSink(name string, confirm func(reply []byte) error) *Sink {
-	k := s.newSink(name, requestTimeout)
-	k.payload = &s.payload
-	r := &requester{sink: k, confirm: confirm, wire: wire.New(s.env.JS.Conn()), calls: map[int]*dependency.Call{}}
-	k.start = r.start
-	s.engine.AfterDrain(r.wire.Close)
+	client := wire.New(s.env.JS.Conn())
+	s.engine.AfterDrain(client.Close)
+	k := s.newSink(name, requestTimeout, deliver.Requests(client, confirm))
+	k.onNATS = true
 	return k
 }
 
-type requester struct {
-	sink    *Sink
-	confirm func([]byte) error
-	wire    *wire.Client
-	// route and request are used only by start, which one goroutine runs at a time.
-	route   *wire.Route
-	request nats.Msg
-
-	mu    sync.Mutex
-	calls map[int]*dependency.Call
-	last  int
-}
-
-func (r *requester) start(ctx context.Context, m Message, call *dependency.Call) (_ func(), err error) {
-	if r.route == nil {
-		if r.route, err = r.wire.Listen(r.reply); err != nil {
-			return nil, err
-		}
-	}
-	r.mu.Lock()
-	r.last++
-	n := r.last
-	r.calls[n] = call
-	r.mu.Unlock()
-	r.request = nats.Msg{Subject: m.Subject, Data: m.Data, Header: telemetry.Header(ctx)}
-	if err := r.route.Send(n, &r.request); err != nil {
-		r.take(n)
-		return nil, publishError(err)
-	}
-	return func() { time.AfterFunc(lateLimit, func() { r.take(n) }) }, nil
-}
-
-func (r *requester) take(n int) *dependency.Call {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	call := r.calls[n]
-	delete(r.calls, n)
-	return call
-}
-
-func (r *requester) reply(n int, m *nats.Msg) {
-	if call := r.take(n); call != nil {
-		r.sink.finish(call, r.judge(m))
-	}
-}
-
-func (r *requester) judge(m *nats.Msg) (err error) {
-	defer retry.Recover(&err)
-	if wire.Status(m) == wire.NoResponders {
-		return nats.ErrNoResponders
-	}
-	return r.confirm(m.Data)
-}
-
-func publishError(err error) error {
-	if errors.Is(err, nats.ErrBadSubject) || errors.Is(err, nats.ErrMaxPayload) {
-		return retry.Permanent(err)
-	}
-	return err
-}
-
-// NewPublishSink declares a sink whose subscribers never reply. One flush confirms all that was published before it.
+// NewPublishSink declares a sink whose subscribers never reply.
 func (s *Syncer) NewPublishSink(name string) *Sink {
-	k := s.newSink(name, requestTimeout)
-	k.payload = &s.payload
-	conn := s.env.JS.Conn()
-	var mu sync.Mutex
-	var unflushed []*dependency.Call
-	var flushing sync.Mutex
-	flush := func() {
-		flushing.Lock()
-		defer flushing.Unlock()
-		mu.Lock()
-		calls := unflushed
-		unflushed = nil
-		mu.Unlock()
-		err := conn.FlushTimeout(requestTimeout)
-		for _, call := range calls {
-			k.finish(call, cmp.Or(err, ErrQueued))
-		}
-	}
-	k.start = func(ctx context.Context, m Message, call *dependency.Call) (func(), error) {
-		if !conn.IsConnected() {
-			return nil, wire.ErrDisconnected
-		}
-		if err := conn.PublishMsg(&nats.Msg{Subject: m.Subject, Data: m.Data, Header: telemetry.Header(ctx)}); err != nil {
-			return nil, publishError(err)
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		if unflushed = append(unflushed, call); len(unflushed) == 1 {
-			go flush()
-		}
-		return nil, nil
-	}
+	k := s.newSink(name, requestTimeout, deliver.Publishes(s.env.JS.Conn(), requestTimeout))
+	k.onNATS = true
 	return k
+}
+
+// SetTarget is for a batch sink whose store can be replaced, as an index can. target must be cheap, and names
+// the store that the sink writes to now. Each has its own fingerprints, so the audit fills a new one.
+// While it returns "", records are owed to the sink. A store that no live instance has as a target is forgotten.
+func (k *Sink) SetTarget(target func() string) { k.target = target }
+
+// CopyOf has a batch sink get all that Build sends to original, and share the fingerprints of its targets.
+// While its target is "" and the original's is not, it is sent and owed nothing.
+func (k *Sink) CopyOf(original *Sink) { k.original = original }
+
+// Target returns the store that a batch is for, given the context of its call.
+func Target(ctx context.Context) string {
+	target, _ := ctx.Value(targetKey{}).(string)
+	return target
+}
+
+// destination is a sink as of one moment.
+type destination struct {
+	*Sink
+	// key names its holdings.
+	key, store string
+	// unknown says that its target is not known yet, and idle that it is a copy with nothing to write to.
+	unknown, idle bool
+}
+
+func (k *Sink) destination() destination {
+	if k.target == nil {
+		return destination{Sink: k, key: k.Name()}
+	}
+	target, originals := k.target(), k.original.target()
+	switch {
+	case k != k.original && originals != "" && cmp.Or(target, originals) == originals:
+		return destination{Sink: k, idle: true}
+	case target == "":
+		return destination{Sink: k, key: k.Name() + reconcile.TargetMark, unknown: true}
+	}
+	return destination{Sink: k, key: k.original.Name() + reconcile.TargetMark + target, store: target}
+}
+
+func (s *Syncer) destinations() (active []destination) {
+	for _, k := range s.sinks {
+		if d := k.destination(); !d.idle {
+			active = append(active, d)
+		}
+	}
+	return active
+}
+
+// Destinations names each sink, with its target if it has one. It is not complete while a target is not known.
+func (s *Syncer) Destinations() (keys []string, complete bool) {
+	complete = true
+	for _, d := range s.destinations() {
+		keys, complete = append(keys, d.key), complete && !d.unknown
+	}
+	return keys, complete
+}
+
+// Destination returns the name of the holdings of one of the sink's targets.
+func (k *Sink) Destination(target string) string {
+	return k.original.Name() + reconcile.TargetMark + target
+}
+
+func (k *Sink) limit() int {
+	if payload := k.syncer.payload.Load(); k.onNATS && payload > 0 {
+		return int(payload) - headerRoom
+	}
+	return math.MaxInt
+}
+
+// backlogFor returns where a holding that is owed is queued.
+func (k *Sink) backlogFor(h reconcile.Holding) *backlog {
+	switch {
+	case h.Urgent:
+		return k.urgent
+	case h.Attempts > 0:
+		return k.retries
+	}
+	return k.owed
 }

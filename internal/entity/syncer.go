@@ -1,21 +1,22 @@
 // Package entity keeps sinks in step with the records of a KV bucket.
 //
-// A batch of keys goes through these steps, one file each: read what is stored, load the newest
-// revisions, plan by calling the user's functions, claim by compare-and-set, send, and finish.
+// It does the I/O around package reconcile, which decides, and package deliver, which sends. A batch of keys goes
+// through these steps, one file each: read what is stored, load the newest revisions, plan by calling the user's
+// functions, claim by compare-and-set, send, and commit.
 package entity
 
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/ratchet/ratchet/internal/bucket"
 	"github.com/ratchet/ratchet/internal/core"
-	"github.com/ratchet/ratchet/internal/dependency"
 	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/telemetry"
@@ -26,19 +27,20 @@ const (
 	batchSize = 500
 	maxID     = 1000
 	cacheSize = 30_000
-	searchFor = 30 * time.Second
 )
 
 // Kind is a declared entity, with its Go types erased.
 type Kind struct {
 	Name, Prefix string
 	Decode       func(value []byte) (Record, error)
-	Remove       func(*Builder) error
+	// Remove and Observe may be nil.
+	Remove  func(*Builder) error
+	Observe func(context.Context, Event)
 	// Sharing is set for a parent.
 	Sharing *Sharing
 
 	counts *telemetry.Type
-	texts  logTexts
+	span   string
 }
 
 // Record is a decoded revision.
@@ -48,38 +50,42 @@ type Record interface {
 	Shared() (string, error)
 }
 
-// Sharing is ratchet.Share on JSON. An empty string is the zero value.
+// Sharing is ratchet.Share on JSON. An empty string is the zero value. Neither function panics.
 type Sharing struct {
 	Malformed func(last string, value []byte) (string, error)
 	Revokes   func(old, now string) bool
 }
 
-// Syncer runs all entities of an engine on one queue.
+// Syncer runs all entities of an engine.
 type Syncer struct {
 	engine *core.Engine
 	config core.Config
 	env    queue.Env
 	log    *slog.Logger
-	queue  *queue.Queue
 
+	reader *bucket.Reader
 	source *store.Stream
 	// markers is nil when there are none.
 	markers *store.Stream
 
-	kinds        []*Kind
-	lookups      map[string]*Lookup
-	dependencies []*dependency.Dependency
+	kinds   []*Kind
+	sinks   []*Sink
+	lookups []*Lookup
+
+	// queue takes the source's changes. Each backlog holds the keys that wait for one sink, lookup or slow Build.
+	queue      *queue.Queue
+	backlogs   []*backlog
+	slowBuilds *backlog
 
 	shares *lru.Cache[string, storedShare]
 	// planning holds, for each parent in a batch, a channel that closes when its share is up to date.
 	planning sync.Map
-	// loaded is the bytes read from the source and still held, by urgent and by background batches.
-	loaded [2]atomic.Int64
-
+	// stuck holds the key and revision of each call of user code that was given up on, and has yet to return.
+	stuck sync.Map
 	// payload caches the connection's max_payload, which takes its lock to read.
 	payload atomic.Int64
-
-	consumer consumer
+	notice  atomic.Pointer[Notice]
+	mended  [findings]atomic.Uint64
 }
 
 // Of returns the engine's syncer, which it declares on first use.
@@ -94,11 +100,15 @@ func Declared(e *core.Engine) *Syncer {
 }
 
 func newSyncer(e *core.Engine) *Syncer {
-	s := &Syncer{engine: e, config: e.Config(), env: e.Env(), log: e.Env().Log, lookups: map[string]*Lookup{}, shares: newCache[storedShare]()}
-	s.source = store.Bucket(s.env.JS, e.Wire(), s.config.Bucket)
+	s := &Syncer{engine: e, config: e.Config(), env: e.Env(), log: e.Env().Log, shares: newCache[storedShare]()}
+	s.reader = bucket.NewReader(e)
+	s.source = s.reader.Stream
 	if s.config.Markers != "" {
 		s.markers = store.Bucket(s.env.JS, e.Wire(), s.config.Markers)
+		s.reader.Needs = s.markers
 	}
+	s.notice.Store(&Notice{})
+	s.slowBuilds = s.addBacklog(&backlog{name: "builds=slow", slow: true})
 	return s
 }
 
@@ -118,15 +128,15 @@ func (s *Syncer) Add(kind *Kind) {
 		}
 	}
 	if s.queue == nil {
-		s.declareQueue()
+		s.declareQueues()
 	}
 	kind.counts = s.engine.Declare(core.Type{Name: kind.Name, Kind: "entity", Queue: s.queue})
-	kind.texts = newLogTexts(kind.Name)
+	kind.span = "sync " + kind.Name
 	s.kinds = append(s.kinds, kind)
-	s.engine.Follow(s.filter(kind))
+	s.reader.Follow(kind.Prefix)
 }
 
-func (s *Syncer) declareQueue() {
+func (s *Syncer) declareQueues() {
 	switch config := s.config; {
 	case config.Bucket == "":
 		s.engine.Reject("Config.Bucket is required to sync entities")
@@ -135,37 +145,33 @@ func (s *Syncer) declareQueue() {
 	case config.Markers == config.Bucket:
 		s.engine.Reject("Config.Markers must not be the source bucket")
 	}
+	var live, background budget
 	s.queue = s.engine.NewQueue(queue.Config{
-		Name: queueName, MaxBatch: batchSize, Handle: s.handle, Abandon: s.abandon, Paused: s.paused, Search: s.search,
-		Tasks: map[string]queue.Task{wakeTask: s.wake, probeTask: s.probe, resyncTask: s.resync},
+		Name: queueName, MaxBatch: batchSize, Abandon: s.abandon,
+		Tasks: map[string]queue.Task{wakeTask: s.wake, probeTask: s.askAgain},
+		Handle: func(ctx context.Context, items *queue.Batch) {
+			if items.Background {
+				s.handle(ctx, items, nil, &background)
+			} else {
+				s.handle(ctx, items, nil, &live)
+			}
+		},
 	})
-	s.declareConsumer()
-}
-
-func (s *Syncer) paused() bool {
-	for _, n := range s.dependencies {
-		if n.Down() {
-			return true
-		}
+	s.reader.Feed(s.queue)
+	for _, b := range s.backlogs {
+		s.open(b)
 	}
-	return false
-}
-
-// search is needed only when no proven key can show that the pause is for a real outage.
-func (s *Syncer) search() time.Duration {
-	for _, n := range s.dependencies {
-		if n.Proven.Load() == nil && n.Down() {
-			return searchFor
-		}
-	}
-	return 0
+	s.addGauges()
 }
 
 // Kinds returns the declared kinds.
 func (s *Syncer) Kinds() []*Kind { return s.kinds }
 
-// Queue returns the queue on which the entities run.
+// Queue returns the queue that takes the source's changes.
 func (s *Syncer) Queue() *queue.Queue { return s.queue }
+
+// Reader returns the reader of the source.
+func (s *Syncer) Reader() *bucket.Reader { return s.reader }
 
 // Route returns the kind and ID of a source key, or nil.
 func (s *Syncer) Route(key string) (*Kind, string) {
@@ -185,6 +191,16 @@ func (s *Syncer) Kind(name string) *Kind {
 		}
 	}
 	return nil
+}
+
+// Prefixes returns the prefixes of the named kinds, or of all for none. It leaves out a name that is not declared.
+func (s *Syncer) Prefixes(names []string) (prefixes []string) {
+	for _, kind := range s.kinds {
+		if len(names) == 0 || slices.Contains(names, kind.Name) {
+			prefixes = append(prefixes, kind.Prefix)
+		}
+	}
+	return prefixes
 }
 
 // validID reports whether id can be asked for by subject, and can be part of a marker's key.

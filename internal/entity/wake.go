@@ -8,7 +8,10 @@ import (
 
 	json "github.com/goccy/go-json"
 
+	"github.com/ratchet/ratchet/internal/deliver"
 	"github.com/ratchet/ratchet/internal/queue"
+	"github.com/ratchet/ratchet/internal/reconcile"
+	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
@@ -19,6 +22,8 @@ const (
 	// A task has this many keys in a page, and this many pages with the queue at once.
 	pageSize  = 1000
 	pagesOpen = 3
+
+	edgesAtOnce = 256
 
 	firstProbe = time.Second
 	lastProbe  = 5 * time.Minute
@@ -45,14 +50,14 @@ func (b *batch) scheduleWakes(ctx context.Context, works []*work) error {
 	var wakes []wakeUp
 	var queries []store.Query
 	for _, w := range works {
-		if w.waking {
-			name := w.asNeed().name()
-			wakes, queries = append(wakes, wakeUp{name, w.shareSeq}), append(queries, store.Query{Next: edgePrefix(name) + "*"})
+		if w.wakes {
+			name := NeedName(w.asNeed())
+			wakes, queries = append(wakes, wakeUp{name, w.shareSeq}), append(queries, store.Query{Next: edgesOf(name) + "*"})
 		}
 	}
 	var runs []queue.Run
-	for start := 0; start < len(queries); start += 8 * loadStep {
-		oldest, err := b.env.State.Fetch(ctx, queries[start:min(start+8*loadStep, len(queries))]...)
+	for start := 0; start < len(queries); start += edgesAtOnce {
+		oldest, err := b.env.State.Fetch(ctx, queries[start:min(start+edgesAtOnce, len(queries))]...)
 		if err != nil {
 			return err
 		}
@@ -72,23 +77,23 @@ func (s *Syncer) wake(ctx context.Context, data []byte, _ time.Time) (time.Durat
 	if err := json.Unmarshal(data, &wake); err != nil {
 		return 0, err
 	}
-	listing, err := s.env.State.List(ctx, edgePrefix(wake.Need)+"*")
+	listing, err := s.env.State.List(ctx, edgesOf(wake.Need)+"*")
 	if err != nil {
 		return 0, err
 	}
 	pages, name := s.newPager(), []byte(wake.Need)
-	var asks []queue.Request
+	var requests []queue.Request
 	var used []uint64
 	flush := func() error {
 		seqs := used
-		err := pages.submit(asks, func() error {
+		err := pages.submit(requests, func() error {
 			_, err := s.env.State.Delete(ctx, seqs...)
 			return err
 		})
-		asks, used = nil, nil
+		requests, used = nil, nil
 		return err
 	}
-	for keys := range slices.Chunk(listing.Keys, loadStep) {
+	for keys := range slices.Chunk(listing.Keys, edgesAtOnce/8) {
 		edges, err := s.env.State.GetFresh(ctx, keys...)
 		if err != nil {
 			return 0, err
@@ -101,13 +106,12 @@ func (s *Syncer) wake(ctx context.Context, data []byte, _ time.Time) (time.Durat
 				continue
 			}
 			var children []string
-			if err := json.Unmarshal(edge.Data, &children); err != nil {
-				return 0, err
-			}
+			_ = json.Unmarshal(edge.Data, &children) // the audit finds the children of one that is unreadable
 			for _, key := range children {
-				asks = append(asks, queue.Request{Key: key, Reason: whyWake, Data: name})
+				requests = append(requests, queue.Request{Key: key, Reason: woken, Data: name})
 			}
-			if used = append(used, edge.Seq); len(asks) >= pageSize/2 {
+			used = append(used, edge.Seq)
+			if len(requests) >= pageSize/2 {
 				if err := flush(); err != nil {
 					return 0, err
 				}
@@ -125,14 +129,20 @@ func (s *Syncer) wake(ctx context.Context, data []byte, _ time.Time) (time.Durat
 
 // wakeRest goes round again if a listing of several pages has missed an edge.
 func (s *Syncer) wakeRest(ctx context.Context, wake wakeUp) (time.Duration, error) {
-	oldest, err := s.env.State.Fetch(ctx, store.Query{Next: edgePrefix(wake.Need) + "*"})
+	oldest, err := s.env.State.Fetch(ctx, store.Query{Next: edgesOf(wake.Need) + "*"})
 	if err != nil || oldest[0].Seq == 0 || oldest[0].Seq > wake.Before {
 		return 0, err
 	}
 	return atOnce, nil
 }
 
-// pager keeps a few pages of asks with the queue, and notes each one's progress in order.
+// Waking reports whether some parent's children are still to be built again.
+func (s *Syncer) Waking(ctx context.Context) (bool, error) {
+	entries, err := s.env.Jobs.Fetch(ctx, store.Query{Next: queueName + ".task." + wakeTask + ".*", Seq: 1})
+	return err == nil && entries[0].Seq != 0, err
+}
+
+// pager keeps a few pages of requests with the queue, and notes each one's progress in order.
 type pager struct {
 	queue *queue.Queue
 	open  []page
@@ -145,9 +155,9 @@ type page struct {
 
 func (s *Syncer) newPager() *pager { return &pager{queue: s.queue} }
 
-// submit queues asks. then must write with the task's context, so that it fails if the drain was cut short.
-func (p *pager) submit(asks []queue.Request, then func() error) error {
-	p.open = append(p.open, page{p.queue.Submit(asks), then})
+// submit queues requests. then must write with the task's context, so that it fails if the drain was cut short.
+func (p *pager) submit(requests []queue.Request, then func() error) error {
+	p.open = append(p.open, page{p.queue.Submit(requests), then})
 	return p.keep(pagesOpen - 1)
 }
 
@@ -166,36 +176,36 @@ func (p *pager) keep(n int) error {
 // scheduleProbes starts asking again for each lookup key that a new edge waits for.
 // A new probe replaces the key's old one, so there is one for each key, however many records wait.
 func (b *batch) scheduleProbes(ctx context.Context, works []*work) error {
-	missing := map[need]bool{}
+	missing := map[reconcile.Need]bool{}
 	var runs []queue.Run
 	for _, w := range works {
-		for _, n := range w.probes {
+		for _, n := range w.missing {
 			if !missing[n] {
 				missing[n] = true
-				runs = append(runs, queue.Run{Task: probeTask, Name: n.name(), Data: store.Encode(n), Delay: firstProbe})
+				runs = append(runs, queue.Run{Task: probeTask, Name: NeedName(n), Data: store.Encode(n), Delay: firstProbe})
 			}
 		}
 	}
 	return b.queue.Schedule(ctx, runs...)
 }
 
-func (s *Syncer) probe(ctx context.Context, data []byte, since time.Time) (time.Duration, error) {
-	var n need
+func (s *Syncer) askAgain(ctx context.Context, data []byte, since time.Time) (time.Duration, error) {
+	var n reconcile.Need
 	if err := json.Unmarshal(data, &n); err != nil {
 		return 0, err
 	}
 	waited := time.Since(since)
 	later := min(max(waited/2, firstProbe), lastProbe)
-	if l := s.lookups[n.Kind]; l != nil && waited < probeLife {
-		a := l.answer(ctx, n.ID, true)
+	if l := s.lookup(n.Kind); l != nil && waited < probeLife {
+		a := l.answer(ctx, n.ID, question{since: time.Now(), class: deliver.Background})
 		select {
 		case <-a.done:
 		case <-s.queue.Stopping():
 			return atOnce, nil
 		}
-		if errors.Is(a.err, ErrNotFound) || !answered(a.err) {
+		if errors.Is(a.err, ErrNotFound) || a.err != nil && !retry.IsPermanent(a.err) {
 			return later, nil
 		}
 	}
-	return 0, s.queue.Schedule(ctx, wakeUp{Need: n.name()}.run())
+	return 0, s.queue.Schedule(ctx, wakeUp{Need: NeedName(n)}.run())
 }

@@ -1,155 +1,127 @@
 package entity
 
 import (
-	"bytes"
-	"cmp"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/ratchet/ratchet/internal/queue"
+	"github.com/ratchet/ratchet/internal/reconcile"
 	"github.com/ratchet/ratchet/internal/store"
 )
 
-// The reasons for an ask that entities add to the queue's.
-const (
-	// Resync sends the newest revision again, unless it is a delete that is known to have been sent.
-	Resync queue.Reason = "resync"
-	// Repair sends the newest revision again, whatever it is.
-	Repair queue.Reason = "repair"
-	// Remove is Repair that also removes a record of which the source has no good revision.
-	Remove queue.Reason = "remove"
-
-	// whyWake says that the need named in Data has changed, and that its edge is used up.
-	whyWake queue.Reason = "wake"
-	// whySettle repeats the send that was claimed at the time in Token, if it is still the last.
-	whySettle queue.Reason = "settle"
-)
-
-type stage int
+// phase is how far a work has come. It can fall back, after a conflict.
+type phase int
 
 const (
-	// toRead works need their state read, and toPlan works have it.
-	toRead stage = iota
+	toRead phase = iota
 	toPlan
-	// blocked works wait in memory, for a lookup or for a parent's batch.
-	blocked
+	// paused works wait in memory, for a lookup, a parent's batch or the budget.
+	paused
 	planned
 	// handed works are with the sinks or the commit.
 	handed
 )
 
-// work is one key in a batch.
-type work struct {
-	item *queue.Item
-	kind *Kind
-	id   string
-
-	stage     stage
-	blockedOn <-chan struct{}
-	conflicts int
-
-	// prior is the state before this batch; seq and written are those of what is stored now.
-	prior   state
-	seq     uint64
-	written time.Time
-	marker  marker
-	// fresh says that the state was, or is to be, read where no replica can lag.
-	fresh bool
-	// claimed says that the stored state may name this batch's ticket.
-	claimed bool
-	// inDoubt says that a claim got no answer. It may land at any time, too late to be marked as unfinished.
-	inDoubt bool
-
-	// newest is nil when the source has no such key. older is set once the key's history has been read.
-	newest  *revision
-	older   []*revision
-	sourced bool
-	loaded  int
-
-	plan
-	// shareTouched says that an earlier plan of this batch may have written the share.
-	shareTouched bool
-	shareSeq     uint64
-
-	unanswered    atomic.Int32
-	span          trace.Span
-	ending        ending
-	failureStored bool
-}
-
-// ending is how a work left the planning rounds.
+// ending is how a work left the rounds of planning.
 type ending int
 
 const (
-	committed ending = iota
+	claimed ending = iota
 	unchanged
 	postponed
 )
 
-func (w *work) isParent() bool { return w.kind != nil && w.kind.Sharing != nil }
+// facts is all that a record's plan is made from, besides its parents and lookups.
+type facts struct {
+	kind    *Kind
+	key, id string
+	asked   asked
 
-func (w *work) asked(why queue.Reason) bool {
-	return slices.ContainsFunc(w.item.Requests, func(ask queue.Request) bool { return ask.Reason == why })
+	// prior is the state before this batch, with the late answers and the doubts that the requests bring.
+	prior  reconcile.State
+	marker reconcile.Marker
+	// lost says that a state was stored, and cannot be read.
+	lost bool
+	// abandoned says that the stored state is a claim which was never committed.
+	abandoned bool
+	// busy names the holdings whose send is still unanswered.
+	busy []string
+
+	// newest is nil when the source has no such key. older is set once the key's history has been read.
+	newest *revision
+	older  []*revision
+
+	// impatient says not to wait for a lookup or a parent any longer.
+	impatient bool
+	// failure, if set, stands in for the result of the newest revision's Decode and Build.
+	failure error
 }
 
-// only reports whether the work consists of nothing but asks that match.
-func (w *work) only(match func(queue.Request) bool) bool {
-	return len(w.item.Deliveries) == 0 && !slices.ContainsFunc(w.item.Requests, func(ask queue.Request) bool { return !match(ask) })
+// work is one key in a batch.
+type work struct {
+	facts
+	item *queue.Item
+
+	phase       phase
+	pausedOn    <-chan struct{}
+	pausedSince time.Time
+	conflicts   int
+
+	// stored is the state as it was read. seq and written are those of what is stored now.
+	stored  reconcile.State
+	seq     uint64
+	written time.Time
+	// fresh says that the state was, or is to be, read where no replica can lag.
+	fresh bool
+	// confirmed says that newest has come from the source, after the state was read.
+	confirmed bool
+	// loaded and built are what it holds of the budget.
+	loaded, built int
+
+	*plan
+	progress
 }
 
-func (w *work) woken(n need) bool {
-	return slices.ContainsFunc(w.item.Requests, func(ask queue.Request) bool { return ask.Reason == whyWake && string(ask.Data) == n.name() })
+// progress is what a batch has done about a work.
+type progress struct {
+	// mayBeClaimed says that the stored state may name this batch's ticket.
+	mayBeClaimed bool
+	// inDoubt says that a claim got no answer. It may land at any time, too late to be marked as unfinished.
+	inDoubt bool
+	// shareTouched says that an earlier plan of this batch may have written the share.
+	shareTouched bool
+	shareSeq     uint64
+	// missing lists the lookups' keys that the claim stored an edge to.
+	missing []reconcile.Need
+	// unanswered counts the sends that the commit waits for. The batch's mutex guards it.
+	unanswered int
+	span       trace.Span
+	ending     ending
+	// concluded says that the sends' answers are in the next state, and uncorrected that the claim lacks them.
+	concluded, uncorrected bool
 }
 
-func (w *work) redelivered() bool {
-	return slices.ContainsFunc(w.item.Deliveries, func(d queue.Delivery) bool { return d.Deliveries > 1 })
-}
+func (f *facts) isParent() bool { return f.kind != nil && f.kind.Sharing != nil }
 
-// interrupted reports whether any part of the prior claim's work may be missing.
-// A blind claim can outlive a ticket that was never stored, and then only a redelivery shows it.
-func (w *work) interrupted() bool {
-	return w.prior.Rewire || w.asked(queue.Recover) || w.prior.Blind && w.redelivered()
-}
+func (f *facts) asNeed() reconcile.Need { return reconcile.Need{Kind: f.kind.Name, ID: f.id} }
 
-// unfinished reports whether the prior claim's sends may be missing.
-func (w *work) unfinished() bool { return w.prior.Dirty || w.interrupted() }
-
-func (w *work) settling() bool {
-	return slices.ContainsFunc(w.item.Requests, func(ask queue.Request) bool {
-		return ask.Reason == whySettle && int64(ask.Token) == w.prior.Sent //nolint:gosec // a time after 1970
-	})
-}
-
-// forced reports whether to send whatever the state says.
-func (w *work) forced() bool { return w.asked(Repair) || w.asked(Remove) || w.settling() }
-
-// mayBeLive reports whether any sink may hold the record.
-func (w *work) mayBeLive() bool {
-	return w.prior.Live || w.marker == markerLive || w.unfinished() && w.prior.Sent != 0
+func inPhase(works []*work, p phase) []*work {
+	return slices.DeleteFunc(slices.Clone(works), func(w *work) bool { return w.phase != p })
 }
 
 // revision is one value of a source key.
 type revision struct {
-	version
+	reconcile.Revision
 	data    []byte
 	deleted bool
-
-	decoded bool
-	record  Record
-	err     error
 }
 
-func revisionOf(entry store.Entry) *revision {
-	return &revision{version: versionOf(entry), data: entry.Data, deleted: entry.Deleted}
+func fromEntry(entry store.Entry) *revision {
+	return &revision{revisionOf(entry), entry.Data, entry.Deleted}
 }
 
-func delivered(d queue.Delivery) *revision {
-	return &revision{version: version{d.Seq, d.Time.UnixNano()}, data: d.Data, deleted: store.IsTombstone(d.Header)}
-}
-
-func compareAsks(a, b queue.Request) int {
-	return cmp.Or(cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Token, b.Token), bytes.Compare(a.Data, b.Data))
+func fromDelivery(d queue.Delivery) *revision {
+	return &revision{reconcile.Revision{Number: d.Seq, Written: d.Time.UnixNano()}, d.Data, store.IsTombstone(d.Header)}
 }

@@ -13,7 +13,7 @@ import (
 
 // isStep matches what an engine sends that changes anything outside it, heartbeats aside.
 func isStep(f ratchettest.Frame) bool {
-	if !f.ToServer || strings.HasPrefix(f.Subject, statePrefix+"instance.") {
+	if !f.ToServer || strings.HasPrefix(f.Subject, statePrefix+"instance.") || f.Subject == statePrefix+"audit" {
 		return false
 	}
 	if strings.HasPrefix(f.Subject, "$JS.ACK.") {

@@ -37,7 +37,9 @@ func TestOutageLosesNothingAndEndsUnaided(t *testing.T) {
 				w.neighbour(name).SetMode(mode)
 				w.publishedBooks("b", 100)
 				w.start()
-				ratchettest.Until(t, "the engine says that it is down", func() bool { return w.log.has("neighbour is down") })
+				ratchettest.Until(t, "the engine says so", func() bool {
+					return w.log.has("neighbour is down") || mode == ratchettest.Failing && w.log.has("will be tried again")
+				})
 
 				w.publishedBooks("during", 100)
 				if markers, err := w.liveMarkers(); err != nil || len(markers) > 0 {
@@ -50,23 +52,6 @@ func TestOutageLosesNothingAndEndsUnaided(t *testing.T) {
 			})
 		}
 	}
-}
-
-func TestIntakePausesWhileANeighbourIsDown(t *testing.T) {
-	w := newWorld(t)
-	w.index.SetMode(ratchettest.Failing)
-	w.putBooks(book{}, series("b", 50)...)
-	w.start()
-	ratchettest.Until(t, "the engine says that it is down", func() bool { return w.log.has("neighbour is down") })
-	w.putBooks(book{}, series("during", 2000)...)
-
-	before, began := w.index.Received(), time.Now()
-	ratchettest.Until(t, "it has probed a few times", func() bool { return w.index.Received() >= before+30 || time.Since(began) > 3*time.Second })
-	if tries := w.index.Received() - before; tries > 200 {
-		t.Errorf("a failing index got %d messages in %s", tries, time.Since(began))
-	}
-	w.index.SetMode(ratchettest.Healthy)
-	w.drain()
 }
 
 func TestSlowNeighbourIsNotFlooded(t *testing.T) {
@@ -123,7 +108,7 @@ func TestOneRefusedRecordWaitsAlone(t *testing.T) {
 	w.awaitNotes(notes.Waiting)
 }
 
-func TestHundredsOfRefusedRecordsHoldUpNoOthers(t *testing.T) {
+func TestThousandsOfRefusedRecordsHoldUpNoOthers(t *testing.T) {
 	w := newWorld(t)
 	w.index.Refuse(refusing("book.refused"))
 	w.putBooks(book{}, series("refused", 300)...)
@@ -131,12 +116,12 @@ func TestHundredsOfRefusedRecordsHoldUpNoOthers(t *testing.T) {
 	w.start()
 	w.arrive("book.behind")
 
-	// So many refusals look like an outage. A good record behind more of them must still be found.
-	w.putBooks(book{}, series("refused-too", 20)...)
-	ratchettest.Until(t, "the engine takes it for an outage", func() bool { return w.log.has("neighbour is down") })
-	w.putBooks(book{}, series("refused-later", 500)...)
+	w.putBooks(book{}, series("refused-later", 3000)...)
 	w.putBooks(book{}, "further-behind")
 	w.arrive("book.further-behind")
+	if w.log.has("neighbour is down") {
+		t.Error("a sink that answers was taken for down")
+	}
 	w.awaitNotes(notes.Dead)
 
 	w.index.Refuse(nil)

@@ -56,6 +56,9 @@ func (b *Batch) run(ctx context.Context) {
 	b.queue.Handle(ctx, b)
 }
 
+// Hurry is that of the batch's queue.
+func (b *Batch) Hurry() <-chan struct{} { return b.queue.hurry }
+
 // Done hands an item to Commit. Call it once for each item, from any goroutine, even after ctx has ended.
 func (b *Batch) Done(item *Item) {
 	b.mu.Lock()
@@ -118,9 +121,14 @@ func (b *Batch) commit(ctx context.Context, wave []*Item, finish func([]*Item) e
 	if err := b.queue.storeAgain(ctx, wave); err != nil {
 		return err
 	}
-	keys := make([]string, len(wave))
-	for i, item := range wave {
-		keys[i] = item.Key
+	keys := make([]string, 0, len(wave))
+	for _, item := range wave {
+		if !item.lingers {
+			keys = append(keys, item.Key)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
 	}
 	return b.queue.Persist(ctx, func() error { return b.Ticket.Close(ctx, keys) })
 }

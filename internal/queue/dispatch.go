@@ -10,42 +10,38 @@ const (
 	// planners is how many batches of a class may be in their CPU-bound start. What arrives
 	// meanwhile becomes the next batch, so batches grow with load and a lone event never waits.
 	planners = 4
-	// probeEvery paces a paused queue, and searchEvery one that is within its Config.Search.
-	probeEvery  = 500 * time.Millisecond
-	searchEvery = 30 * time.Millisecond
+	// recheckEvery is how often a queue that has no room asks again.
+	recheckEvery = 20 * time.Millisecond
 )
 
 // dispatch starts batches until the queue has drained.
 func (q *Queue) dispatch(ctx context.Context, quiet <-chan struct{}) {
 	var batches sync.WaitGroup
 	defer batches.Wait()
-	var probed, pausedSince time.Time
-	for {
-		paused, stopping, finished := q.Paused(), Closed(q.stopping), Closed(quiet)
-		if !paused {
-			pausedSince = time.Time{}
-		} else if pausedSince.IsZero() {
-			pausedSince = time.Now()
-		}
-		pace := probeEvery
-		if paused && q.Search != nil && time.Since(pausedSince) < q.Search() {
-			pace = searchEvery
-		}
-		probe := paused && time.Since(probed) >= pace
-		if probe {
-			probed = time.Now()
-		}
+	for wasThrottled := false; ; {
+		stopping, finished, throttled := Closed(q.stopping), Closed(quiet), false
 		q.mu.Lock()
 		if stopping {
-			all := paused || Closed(q.hurry)
+			all := Closed(q.hurry) || wasThrottled
 			if items := q.items.takeIf(func(item *Item) bool { return all || len(item.Deliveries) == 0 }); len(items) > 0 {
 				batches.Go(func() { q.handBack(ctx, items) })
 			}
 		}
 		for _, c := range []class{urgent, background} {
-			for items := q.next(c, paused, probe); len(items) > 0; items = q.next(c, paused, false) {
-				batch := q.newBatch(c, items)
-				batches.Go(func() { batch.run(ctx) })
+			for q.items.planning[c] < planners && len(q.items.ready[c]) > 0 && q.items.working[c] < q.MaxHeld>>c {
+				room := min(q.MaxBatch, q.MaxHeld>>c-q.items.working[c])
+				if q.Room != nil {
+					room = min(room, q.Room(q.items.working[urgent]+q.items.working[background]))
+				}
+				if room <= 0 {
+					throttled = true
+					break
+				}
+				// A ticket must hold the batch's keys even if JSON escapes every byte.
+				if items := q.items.take(c, room, q.maxPayload()/8); len(items) > 0 {
+					batch := q.newBatch(c, items)
+					batches.Go(func() { batch.run(ctx) })
+				}
 			}
 		}
 		finished = finished && q.items.empty()
@@ -54,26 +50,15 @@ func (q *Queue) dispatch(ctx context.Context, quiet <-chan struct{}) {
 			return
 		}
 		var recheck <-chan time.Time
-		if paused {
-			recheck = time.After(pace / 5)
+		if throttled {
+			recheck = time.After(recheckEvery)
 		}
 		select {
 		case <-q.wake:
 		case <-recheck:
 		}
+		wasThrottled = throttled
 	}
-}
-
-func (q *Queue) next(c class, paused, probe bool) []*Item {
-	room := q.MaxHeld>>c - q.items.working[c]
-	switch {
-	case probe:
-		return q.items.takeProbe(c)
-	case paused, q.items.planning[c] >= planners, len(q.items.ready[c]) == 0:
-		return nil
-	}
-	// A ticket must hold the batch's keys even if JSON escapes every byte.
-	return q.items.take(c, min(q.MaxBatch, room), q.maxPayload()/8)
 }
 
 func (q *Queue) maxPayload() int { return max(int(q.env.JS.Conn().MaxPayload()), 1024) }
@@ -136,7 +121,7 @@ func (q *Queue) release(items []*Item, answer func(*receipt)) {
 }
 
 // Submit queues requests in this process, behind live work. The returned channel is closed once they are
-// committed or stored as a job, or the time to drain is up. Only a Task may call it.
+// committed or stored as a job, or the time to drain is up. Only a Task, or a service given to Go, may call it.
 func (q *Queue) Submit(requests []Request) <-chan struct{} {
 	r := &receipt{done: make(chan struct{})}
 	if len(requests) == 0 {
@@ -150,15 +135,4 @@ func (q *Queue) Submit(requests []Request) <-chan struct{} {
 	q.mu.Unlock()
 	q.signal()
 	return r.done
-}
-
-// Offer queues a request in this process only, as the next probe of a paused queue. It is lost in a crash.
-func (q *Queue) Offer(request Request) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if !Closed(q.stopping) {
-		item := q.items.add(request.Key, urgent, &receipt{done: make(chan struct{})})
-		item.Requests = append(item.Requests, request)
-		q.signal()
-	}
 }

@@ -35,8 +35,6 @@ type Source struct {
 	Route func(*intake.Message) (key string, routed any)
 	// Reloadable says that a Look at the key does the work of its message, so a stop need leave none unacknowledged.
 	Reloadable bool
-	// Disturbed, if set, is told of each pull that the server could not serve in full.
-	Disturbed func()
 }
 
 // Consume adds a source. Call it before Run.
@@ -189,9 +187,6 @@ func (q *Queue) pull(stop, work context.Context, f *feed, puller *intake.Puller)
 		q.mu.Unlock()
 		// A pull runs to its end even in a stop: its messages would wait out their ack wait.
 		err := puller.Pull(work, count, bytes)
-		if err != nil && f.Disturbed != nil {
-			f.Disturbed()
-		}
 		if err != nil && !errors.Is(err, intake.ErrByteLimit) {
 			q.pullFailed(stop, f, err)
 			return
@@ -215,16 +210,15 @@ func (q *Queue) pullFailed(stop context.Context, f *feed, err error) {
 	}
 }
 
-// room waits for enough to be worth a pull, except in a pause, when any new message may be the probe that ends it.
+// room waits for enough to be worth a pull.
 func (q *Queue) room(f *feed) (count, bytes int) {
-	paused := q.Paused()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	count, bytes = min(q.MaxHeld-f.items, q.MaxBatch), q.maxPayload()+8<<10
 	if f.Route != nil {
 		bytes = max(bytes, pullBytes)
 	}
-	if count <= 0 || count < (q.MaxBatch+3)/4 && !paused && f.items > 0 || f.bytes >= maxHeldBytes {
+	if count <= 0 || count < (q.MaxBatch+3)/4 && f.items > 0 || f.bytes >= maxHeldBytes {
 		return 0, 0
 	}
 	if f.Route != nil {
@@ -237,9 +231,9 @@ func (q *Queue) room(f *feed) (count, bytes int) {
 
 // keepAlive stops held messages from being delivered again while we work on them.
 func (q *Queue) keepAlive(drained <-chan struct{}) {
-	every := time.Hour
-	for _, f := range q.feeds {
-		every = min(every, f.AckWait/4)
+	every := q.jobSource().AckWait / 4
+	for _, source := range q.sources {
+		every = min(every, source.AckWait/4)
 	}
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()

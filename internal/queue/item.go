@@ -28,6 +28,8 @@ type Request struct {
 	Attempt int    `json:"a,omitempty"`
 	Token   uint64 `json:"t,omitempty"`
 	Data    []byte `json:"d,omitempty"`
+	// Since is a time in Unix microseconds.
+	Since int64 `json:"s,omitempty"`
 }
 
 // Delivery is a message from a Source, with what the source's Route made of it.
@@ -48,18 +50,27 @@ type Item struct {
 	again    []delayed
 	class    class
 	// listed says that the item is in the ready list of its class.
-	listed bool
+	listed  bool
+	lingers bool
 }
 
 type delayed struct {
 	Request
 	delay time.Duration
+	// on is nil for the item's own queue.
+	on *Queue
 }
 
 // Again stores a request, for this key or another, when the item is committed. It comes due after delay.
-func (i *Item) Again(delay time.Duration, request Request) {
-	i.again = append(i.again, delayed{request, delay})
+func (i *Item) Again(delay time.Duration, request Request) { i.AgainOn(nil, delay, request) }
+
+// AgainOn is Again on another queue.
+func (i *Item) AgainOn(q *Queue, delay time.Duration, request Request) {
+	i.again = append(i.again, delayed{request, delay, q})
 }
+
+// Linger has the commit leave the item's key on the ticket. The handler closes it after Commit has returned.
+func (i *Item) Linger() { i.lingers = true }
 
 // Redeliver has the commit hand the item's source messages back, to come again after delay, which must be above zero.
 // They count against their consumer's MaxAckPending meanwhile. The item's jobs are acknowledged as usual.

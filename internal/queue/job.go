@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -46,9 +47,13 @@ func (q *Queue) jobs(delay time.Duration, requests []Request) []store.Write {
 	if len(requests) == 0 {
 		return nil
 	}
+	select {
+	case q.stored <- struct{}{}:
+	default:
+	}
 	if len(requests) <= maxJobRequests {
 		if data := store.Encode(job{Due: due(delay), Requests: requests}); len(data) <= q.maxPayload()/4 || len(requests) == 1 {
-			name := q.env.Lease.Instance + "-" + strconv.FormatUint(q.lastJob.Add(1), 10)
+			name := q.env.Lease.Instance + "-" + strconv.FormatUint(q.lastJob.Add(1), 10) + "." + strconv.Itoa(len(requests))
 			return []store.Write{{Key: q.Name + ".asks." + name, Data: data}}
 		}
 	}
@@ -57,19 +62,23 @@ func (q *Queue) jobs(delay time.Duration, requests []Request) []store.Write {
 }
 
 func (q *Queue) storeAgain(ctx context.Context, items []*Item) error {
-	byDelay := map[time.Duration][]Request{}
+	type group struct {
+		on    *Queue
+		delay time.Duration
+	}
+	groups := map[group][]Request{}
 	for _, item := range items {
 		for _, again := range item.again {
-			delay := again.delay
-			if delay > time.Second {
-				delay = (delay + 99*time.Millisecond).Truncate(100 * time.Millisecond) // fewer, larger jobs
+			g := group{cmp.Or(again.on, q), again.delay}
+			if g.delay > 100*time.Millisecond {
+				g.delay = (g.delay + 100*time.Millisecond - 1).Truncate(100 * time.Millisecond) // fewer, larger jobs
 			}
-			byDelay[delay] = append(byDelay[delay], again.Request)
+			groups[g] = append(groups[g], again.Request)
 		}
 	}
 	var writes []store.Write
-	for delay, requests := range byDelay {
-		writes = append(writes, q.jobs(delay, requests)...)
+	for g, requests := range groups {
+		writes = append(writes, g.on.jobs(g.delay, requests)...)
 	}
 	return q.Persist(ctx, func() error {
 		_, err := q.env.Jobs.Put(ctx, writes...)

@@ -1,9 +1,6 @@
 package queue
 
-import (
-	"math/rand/v2"
-	"slices"
-)
+import "slices"
 
 type class int
 
@@ -17,8 +14,8 @@ type keyed struct {
 	waiting map[string]*Item
 	busy    map[string]struct{}
 	// ready may hold stale entries: items that were promoted, or taken from the other list.
-	ready                     [2][]*Item
-	working, planning, probes [2]int
+	ready             [2][]*Item
+	working, planning [2]int
 }
 
 func newKeyed() keyed { return keyed{waiting: map[string]*Item{}, busy: map[string]struct{}{}} }
@@ -60,21 +57,6 @@ func (k *keyed) take(c class, count, keyBytes int) []*Item {
 		}
 	}
 	return items
-}
-
-// takeProbe returns the newest item or any other, by turns. The oldest may be the ones that fail.
-func (k *keyed) takeProbe(c class) []*Item {
-	ready := k.ready[c]
-	if len(ready) > 1 {
-		pick := len(ready) - 1
-		if k.probes[c]++; k.probes[c]%2 == 0 {
-			pick = rand.IntN(len(ready)) //nolint:gosec // any spread will do
-		}
-		item := ready[pick]
-		copy(ready[1:pick+1], ready[:pick])
-		ready[0] = item
-	}
-	return k.take(c, 1, 1)
 }
 
 // takeIf returns the ready items that match.

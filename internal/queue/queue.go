@@ -6,6 +6,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -59,11 +60,13 @@ type Config struct {
 	// Abandon, if set, marks the claims that name a dead instance's ticket as unfinished.
 	// They still count as held when it runs; a Recover ask for each key follows.
 	Abandon func(ctx context.Context, ticket string, keys []string) error
-	// Paused, if set, holds the queue to a trickle of probes while it returns true.
-	Paused func() bool
-	// Search, if set, says how long into a pause the probes are many, about 30 a second, and not two.
-	// It finds the good items among many that a healthy neighbour refuses.
-	Search func() time.Duration
+	// Room, if set, says how many more items may start, given how many are being worked on.
+	// It is asked only while some are ready, from one goroutine.
+	Room func(working int) int
+	// Home, if set, is the queue that recovers the keys of this one's tickets.
+	Home *Queue
+	// Lazy is for a queue that seldom has jobs: it makes no consumer and no pulls until it has one.
+	Lazy bool
 	// Tasks are the queue's durable tasks by name.
 	Tasks map[string]Task
 	// MaxBatch bounds a batch, by default to 1,000 items. MaxHeld bounds the items
@@ -76,10 +79,12 @@ type Queue struct {
 	Config
 	env     Env
 	sources []Source
-	lastJob atomic.Uint64
+	// services may Submit.
+	services []func(stop, work context.Context)
+	lastJob  atomic.Uint64
 
 	stopping, hurry chan struct{}
-	wake            chan struct{}
+	wake, stored    chan struct{}
 	taskSlots       chan struct{}
 	// producers are the feeds and tasks, which can add items.
 	producers sync.WaitGroup
@@ -97,15 +102,14 @@ func New(env Env, config Config) *Queue {
 	if config.MaxHeld == 0 {
 		config.MaxHeld = 4000
 	}
-	if config.Paused == nil {
-		config.Paused = func() bool { return false }
-	}
 	q := &Queue{
 		Config: config, env: env, items: newKeyed(),
 		stopping: make(chan struct{}), hurry: make(chan struct{}),
-		wake: make(chan struct{}, 1), taskSlots: make(chan struct{}, maxTasks),
+		wake: make(chan struct{}, 1), stored: make(chan struct{}, 1), taskSlots: make(chan struct{}, maxTasks),
 	}
-	env.Health.Report(jobsPart(q.Name), health.ErrStarting)
+	if !config.Lazy {
+		env.Health.Report(jobsPart(q.Name), health.ErrStarting)
+	}
 	env.Tickets.queues[config.Name] = q
 	return q
 }
@@ -115,7 +119,14 @@ func (q *Queue) Run(stop, work context.Context) {
 	for _, source := range q.sources {
 		q.startFeed(stop, work, source, q.takeMessage)
 	}
-	q.startFeed(stop, work, q.jobSource(), func(f *feed, m *receipt) { q.takeJob(work, f, m) })
+	q.producers.Go(func() {
+		if !q.Lazy || q.awaitJobs(stop) {
+			q.startFeed(stop, work, q.jobSource(), func(f *feed, m *receipt) { q.takeJob(work, f, m) })
+		}
+	})
+	for _, service := range q.services {
+		q.producers.Go(func() { service(stop, work) })
+	}
 
 	quiet, drained := make(chan struct{}), make(chan struct{})
 	var helpers sync.WaitGroup
@@ -140,6 +151,13 @@ func (q *Queue) Run(stop, work context.Context) {
 	close(drained)
 	helpers.Wait()
 }
+
+// Go has Run call service, which may Submit, and wait for it before the queue drains. Call it before Run.
+func (q *Queue) Go(service func(stop, work context.Context)) {
+	q.services = append(q.services, service)
+}
+
+func (q *Queue) home() *Queue { return cmp.Or(q.Home, q) }
 
 // Stopping is closed when a stop begins. Tasks should then return soon.
 func (q *Queue) Stopping() <-chan struct{} { return q.stopping }

@@ -65,9 +65,7 @@ func (ts *Tickets) Held(ctx context.Context, claims []Claim) ([]bool, error) {
 			continue
 		}
 		var ticket storedTicket
-		if err := json.Unmarshal(entry.Data, &ticket); err != nil {
-			return nil, err
-		}
+		_ = json.Unmarshal(entry.Data, &ticket) // one that is unreadable holds nothing
 		slices.Sort(ticket.Keys)
 		for _, i := range unknown[entry.Key] {
 			_, held[i] = slices.BinarySearch(ticket.Keys, claims[i].Key)
@@ -141,7 +139,8 @@ func (ts *Tickets) recover(ctx context.Context, id string) error {
 		return err
 	}
 	var ticket storedTicket
-	if err := json.Unmarshal(entries[0].Data, &ticket); err != nil {
+	if json.Unmarshal(entries[0].Data, &ticket) != nil {
+		_, err = ts.state.Delete(ctx, entries[0].Seq) // its messages were never acknowledged
 		return err
 	}
 	q := ts.queues[ticket.Queue]

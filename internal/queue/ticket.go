@@ -88,7 +88,7 @@ func (t *Ticket) write(without []string) (store.Write, int) {
 			delete(keys, key)
 		}
 	}
-	return store.Write{Key: ticketPrefix + t.ID, Data: store.Encode(storedTicket{t.queue.Name, slices.Collect(maps.Keys(keys))})}, len(keys)
+	return store.Write{Key: ticketPrefix + t.ID, Data: store.Encode(storedTicket{t.queue.home().Name, slices.Collect(maps.Keys(keys))})}, len(keys)
 }
 
 // Open stores the ticket, unless it is stored already. It must succeed before anything is sent.
@@ -120,7 +120,7 @@ func (t *Ticket) Close(ctx context.Context, keys []string) error {
 		}
 	}
 	if t.revoked {
-		if err := t.queue.Enqueue(ctx, 0, recoveries(keys)...); err != nil {
+		if err := t.queue.home().Enqueue(ctx, 0, recoveries(keys)...); err != nil {
 			return err
 		}
 	}

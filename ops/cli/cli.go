@@ -21,14 +21,15 @@ import (
 // Commands is the kong grammar. Running a command needs a *[Env] to be bound.
 // Its error implements [kong.ExitCoder]: 1 for drift, 2 for a failure.
 type Commands struct {
-	Status  statusCommand  `cmd:"" help:"Show the backlog, the instances, the neighbours, and what waits or is dead."`
-	Explain explainCommand `cmd:"" help:"Show one record's fate, and what to do next."`
-	Waiting waitingCommand `cmd:"" help:"Show what waits, grouped by what it waits for."`
-	Dead    deadCommands   `cmd:"" help:"List, show, replay or discard dead letters."`
-	Events  eventCommands  `cmd:"" help:"List, signal, cancel or try an inbox's events."`
-	Resync  resyncCommand  `cmd:"" help:"Send the newest revisions again, through the running service."`
-	Verify  verifyCommand  `cmd:"" help:"Compare what should be live with what is. Exits with 1 on drift."`
-	Console consoleCommand `cmd:"" help:"Serve the web console on loopback."`
+	Status   statusCommand    `cmd:"" help:"Show the backlog, the instances, the neighbours, and what waits or is dead."`
+	Explain  explainCommand   `cmd:"" help:"Show one record's fate, and what to do next."`
+	Waiting  waitingCommand   `cmd:"" help:"Show what waits, grouped by what it waits for."`
+	Dead     deadCommands     `cmd:"" help:"List, show, replay or discard dead letters."`
+	Events   eventCommands    `cmd:"" help:"List, signal, cancel or try an inbox's events."`
+	Vanished vanishedCommands `cmd:"" help:"List or confirm the removals that look like an accident."`
+	Resync   resyncCommand    `cmd:"" help:"Send the newest revisions again, through the running service."`
+	Verify   verifyCommand    `cmd:"" help:"Compare what should be live with what is. Exits with 1 on drift."`
+	Console  consoleCommand   `cmd:"" help:"Serve the web console on loopback."`
 }
 
 // Env is what the commands need from the program that mounts them.

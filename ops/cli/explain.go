@@ -39,6 +39,9 @@ func explanation(e ops.Explanation) (rows table) {
 		rows.row("Source", revision(e.Source, "a delete", "no such key"))
 		rows.row("Sent", revision(e.Sent, "as a removal", "nothing"))
 	}
+	for _, sink := range e.Sinks {
+		rows.row("", sink.Sink+" "+sink.Describe())
+	}
 	for _, message := range e.Messages {
 		rows.row("", fmt.Sprintf("to %s: %s, %d bytes", message.Sink, message.Subject, message.Size))
 	}

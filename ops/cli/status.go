@@ -23,6 +23,7 @@ func (c *statusCommand) Run(env *Env) error {
 			s.neighbours(status)
 			s.tally("Waiting", status.Waiting, "waiting")
 			s.tally("Dead", status.Dead, "dead", "list")
+			s.sync(status)
 			for _, resync := range status.Resyncs {
 				s.line("Resync: %s of about %s (%s)", text.Count(resync.Done), text.Plural(resync.Total, "record"), resync.Cause)
 			}
@@ -80,6 +81,8 @@ func (p *printer) neighbours(status ops.Status) {
 	for _, neighbour := range status.Neighbours {
 		if neighbour.Down {
 			down.row(neighbour.Name, "down for "+text.Age(status.Time.Sub(neighbour.Since)), neighbour.Error)
+		} else if neighbour.Failing {
+			down.row(neighbour.Name, "failing for "+text.Age(status.Time.Sub(neighbour.Since)), neighbour.Error)
 		}
 	}
 	if len(status.Instances) == 0 {
