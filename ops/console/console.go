@@ -69,7 +69,9 @@ func (c *Console) URL() string { return "http://" + c.listener.Addr().String() }
 
 // pages returns the loader of each page, by path.
 func (c *Console) pages() map[string]loader {
-	return map[string]loader{"/": c.overview, "/waiting": c.waiting, "/dead": c.dead, "/letter": c.letter, "/explain": c.explain}
+	return map[string]loader{
+		"/": c.overview, "/waiting": c.waiting, "/dead": c.dead, "/letter": c.letter, "/explain": c.explain, "/events": c.events,
+	}
 }
 
 // Serve answers requests until ctx ends, then closes the port and returns nil.
@@ -84,6 +86,7 @@ func (c *Console) Serve(ctx context.Context) error {
 		c.page(load)(w, r)
 	})
 	mux.Handle("POST /replay", c.form(c.replay))
+	mux.Handle("POST /events/{action}", c.form(c.steer))
 	mux.Handle("POST /activity", c.form(c.act))
 	mux.Handle("POST /actions/{index}", c.form(c.press))
 

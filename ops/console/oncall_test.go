@@ -47,6 +47,7 @@ func TestInChromium(t *testing.T) {
 		"a bare ID is looked for in every type":            (*onCall).bareID,
 		"lists page, filter and clear":                     (*onCall).paging,
 		"a stale button does what it says":                 (*onCall).staleButtons,
+		"an event is signalled, tried and cancelled":       (*onCall).events,
 		"an activity asks first":                           (*onCall).activity,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -17,7 +17,8 @@ type explanation struct {
 	// Waiters are the records that wait for this one.
 	Waiters ops.Cause
 	// Cleared says that the reader came for a dead letter, and there is none.
-	Cleared bool
+	Cleared   bool
+	Steerable bool
 }
 
 func (c *Console) explain(r *http.Request, _ snapshot) (view, error) {
@@ -28,7 +29,7 @@ func (c *Console) explain(r *http.Request, _ snapshot) (view, error) {
 	if len(found) > 1 {
 		return view{Template: "matches", Title: "Several records", Data: found}, nil
 	}
-	page := explanation{Explanation: found[0], Cleared: r.URL.Path == "/letter"}
+	page := explanation{Explanation: found[0], Cleared: r.URL.Path == "/letter", Steerable: c.steerable(found[0])}
 	if page.Object != nil {
 		page.Waiters, err = c.api.WaitingFor(r.Context(), *page.Object)
 	}

@@ -26,14 +26,16 @@ type frame struct {
 	view
 	Name, Path, Search string
 	// Status is nil if it cannot be read.
-	Status *ops.Status
-	Notice *notice
+	Status     *ops.Status
+	Notice     *notice
+	HasInboxes bool
 	// Here is this page without the notice.
 	Here string
 }
 
 var stateLevels = map[ops.State]ops.Level{
 	ops.Live: ops.Well, ops.InFlight: ops.Busy, ops.Waiting: ops.Attention, ops.Behind: ops.Attention, ops.Dead: ops.Trouble,
+	"done": ops.Well, "queued": ops.Busy, "running": ops.Busy,
 }
 
 func (c *Console) parseTemplates() map[string]*template.Template {
@@ -41,11 +43,12 @@ func (c *Console) parseTemplates() map[string]*template.Template {
 		"line": text.Line, "body": text.Body, "count": text.Count, "plural": text.Plural, "time": text.Time, "rate": rate,
 		"command": text.Command, "capital": text.Capital, "pageOf": pageOf, "needs": c.api.Needs,
 		"since": func(t time.Time) string { return text.Age(time.Since(t)) },
+		"until": func(t time.Time) string { return text.Age(time.Until(t)) },
 		"clock": func(t time.Time) string { return t.UTC().Format("15:04:05 UTC") },
 		"level": func(state ops.State) ops.Level { return stateLevels[state] },
 	}
 	parsed := map[string]*template.Template{}
-	for _, name := range []string{"overview", "list", "letter", "explain", "matches", "problem"} {
+	for _, name := range []string{"overview", "list", "letter", "explain", "matches", "events", "problem"} {
 		parsed[name] = template.Must(template.New("layout.html").Funcs(funcs).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html"))
 	}
 	return parsed
@@ -62,7 +65,7 @@ func (c *Console) page(load loader) http.HandlerFunc {
 		if err != nil {
 			f.view, code = problemView(r, err)
 		}
-		f.Notice = c.notice(r)
+		f.Notice, f.HasInboxes = c.notice(r), len(c.api.Inboxes()) > 0
 		var page bytes.Buffer
 		if err := c.templates[f.Template].Execute(&page, f); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
