@@ -37,6 +37,7 @@ type Sink struct {
 	// original is the sink whose messages it gets: itself, unless it is a copy.
 	original *Sink
 	target   func() string
+	readers  *Readers
 	// AuditRate caps the audit's sends a second, if it is above 0.
 	AuditRate float64
 

@@ -16,6 +16,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/ratchet/ratchet/internal/bucket"
+	"github.com/ratchet/ratchet/internal/coalesce"
 	"github.com/ratchet/ratchet/internal/core"
 	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
@@ -86,6 +87,8 @@ type Syncer struct {
 	payload atomic.Int64
 	notice  atomic.Pointer[Notice]
 	mended  [findings]atomic.Uint64
+	// waiters are the callers of Await.
+	waiters coalesce.Group[*waiter]
 }
 
 // Of returns the engine's syncer, which it declares on first use.
@@ -108,6 +111,7 @@ func newSyncer(e *core.Engine) *Syncer {
 		s.reader.Needs = s.markers
 	}
 	s.notice.Store(&Notice{})
+	s.waiters.Request, s.waiters.Rest = s.answerWaiters, waiterRest
 	s.slowBuilds = s.addBacklog(&backlog{name: "builds=slow", slow: true})
 	return s
 }

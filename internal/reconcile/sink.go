@@ -39,6 +39,8 @@ type Holding struct {
 	Revision uint64 `json:"r,omitempty"`
 	Gone     bool   `json:"g,omitempty"`
 	Created  bool   `json:"c,omitempty"`
+	// Before is the revision that the sink had confirmed when the last send began. A claim states that send as done.
+	Before uint64 `json:"b,omitempty"`
 	// Version is that of the last send, and 0 if the fingerprint was adopted without one.
 	Version Time `json:"v,omitempty"`
 
@@ -221,6 +223,10 @@ func Resolve(s *Situation, owed Holding, a Answer) Holding {
 	case Applied, Queued:
 		h = confirmed(h, want)
 		h.Version, h.Doubt = a.Version, h.Doubt.after(s, a)
+		h.Before = 0
+		if s.Held.Print != 0 && !s.Held.Gone {
+			h.Before = s.Held.Revision
+		}
 	case Rejected:
 		h.Status, h.Debt = Refused, Debt{Tried: want.Print, Reason: a.Reason}
 		h.Print, h.Doubt.Repeat = 0, 0 // it may be half written
