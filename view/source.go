@@ -13,7 +13,7 @@ const maxAckPending = 20_000
 
 // A queue key is one of these, followed by a model's ID or a dead letter's.
 const (
-	modelKey   = "model:"
+	modelKey   = component.ModelKey
 	letterKey  = "dead:"
 	waitingKey = "waiting:"
 )

@@ -178,10 +178,14 @@ func (f family) delete(ctx context.Context, retired member) error {
 
 // refresh makes all that is written to the live and next indexes searchable.
 func (f family) refresh(ctx context.Context) error {
+	return f.refreshOnly(ctx, f.alias+","+f.nextAlias())
+}
+
+func (f family) refreshOnly(ctx context.Context, names string) error {
 	var reply struct {
 		Shards shards `json:"_shards"`
 	}
-	err := f.call(ctx, http.MethodPost, "/"+f.alias+","+f.nextAlias()+"/_refresh?ignore_unavailable=true", nil, &reply)
+	err := f.call(ctx, http.MethodPost, "/"+names+"/_refresh?ignore_unavailable=true", nil, &reply)
 	if err == nil && (reply.Shards.Failed > 0 || reply.Shards.Successful == 0) {
 		return errPartial
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http"
 
 	json "github.com/goccy/go-json"
+	"github.com/opensearch-project/opensearch-go/v4"
 	"github.com/opensearch-project/opensearch-go/v4/opensearchapi"
 )
 
@@ -54,14 +55,23 @@ func (s server) call(ctx context.Context, method, path string, request, reply an
 	return s.send(ctx, method, path, "application/json", body, reply)
 }
 
-func (s server) send(ctx context.Context, method, path, contentType string, body []byte, reply any) error {
-	request, err := http.NewRequestWithContext(ctx, method, path, bytes.NewReader(body))
-	if err != nil {
-		return err
+// rawRequest implements opensearch.Request.
+type rawRequest struct {
+	path, contentType string
+	body              []byte
+}
+
+func (r rawRequest) GetRequest(method string) (*http.Request, error) {
+	request, err := http.NewRequest(method, r.path, bytes.NewReader(r.body))
+	if err == nil {
+		request.Header.Set("Content-Type", r.contentType)
 	}
-	request.Header.Set("Content-Type", contentType)
-	response, err := s.client.Client.Perform(request)
-	if response != nil {
+	return request, err
+}
+
+func (s server) send(ctx context.Context, method, path, contentType string, body []byte, reply any) error {
+	response, err := opensearch.Do[opensearch.NoBody](ctx, s.client.Client, method, rawRequest{path, contentType, body}, nil)
+	if response != nil && response.Body != nil {
 		defer response.Body.Close()
 	}
 	if err != nil {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/opensearch-project/opensearch-go/v4"
 	"github.com/opensearch-project/opensearch-go/v4/opensearchapi"
+
+	"github.com/ratchet/ratchet/ratchettest"
 )
 
 // cluster is a real OpenSearch, and an alias that only one test uses.
@@ -37,7 +39,10 @@ func newCluster(t *testing.T) *cluster { return clusterAt(t, needed(t, "TEST_OPE
 func clusterAt(t *testing.T, url string) *cluster {
 	c := &cluster{t, family{server{newClient(t, url, nil)}, "ratchet-test-" + strings.ToLower(rand.Text()[:8]), "shop"}, url}
 	t.Cleanup(func() {
-		must(t, c.call(context.Background(), http.MethodDelete, "/"+c.alias+"*?expand_wildcards=all", nil, nil))
+		// It fails if an instance's own delete is still on its way.
+		ratchettest.Eventually(t, func() error {
+			return c.call(context.Background(), http.MethodDelete, "/"+c.alias+"*?expand_wildcards=all", nil, nil)
+		})
 	})
 	return c
 }

@@ -1,9 +1,11 @@
 package sinktest
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ratchet/ratchet/ops"
 	"github.com/ratchet/ratchet/ratchettest"
@@ -30,6 +32,18 @@ func lifecycle(w *world) {
 	w.put("note.b", "second")
 	w.put("note.c", "back")
 	w.finish()
+}
+
+// await finds a sink that confirms a change before the store has it.
+func await(w *world) {
+	w.start()
+	caller := w.declare(w.nats.Connect(), w.store.Addr)
+	ctx, cancel := context.WithTimeout(w.Context(), time.Minute)
+	defer cancel()
+	for _, value := range []string{"first", "second", "second", unsent, "third"} {
+		must(w.T, caller.Await(ctx, "note.a", w.put("note.a", value)))
+		must(w.T, w.holds("note.a", w.want["note.a"]))
+	}
 }
 
 func refusal(w *world) {

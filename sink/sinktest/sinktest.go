@@ -50,6 +50,7 @@ func Run(t *testing.T, newStore func(t *testing.T) Store) {
 		{"Outage", outage},
 		{"LostReplies", lostReplies},
 		{"Lifecycle", lifecycle},
+		{"Await", await},
 		{"Refusal", refusal},
 		{"Repair", repair},
 	} {

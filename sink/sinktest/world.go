@@ -85,13 +85,14 @@ func (w *world) operate() *ops.API {
 	return api
 }
 
-func (w *world) put(key, value string) {
-	_, err := w.bucket.PutString(w.Context(), key, value)
+func (w *world) put(key, value string) (revision uint64) {
+	revision, err := w.bucket.PutString(w.Context(), key, value)
 	must(w.T, err)
 	w.want[key] = value
 	if value == unsent || value == w.store.Refused {
 		w.want[key] = ""
 	}
+	return revision
 }
 
 func (w *world) remove(key string) {

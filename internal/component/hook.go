@@ -2,6 +2,9 @@ package component
 
 import "context"
 
+// ModelKey starts the key of a model in its view's queue. A request for that key runs the view's hook.
+const ModelKey = "model:"
+
 type versionKey struct{}
 
 // WithVersion tells a view's hook which stored version it is called for. A deleted model has one too.
