@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Tuples are some of an object's tuples, for [Sink.Put]. The zero value is none.
+// Tuples are some of an object's tuples, for [Store.Put]. The zero value is none.
 type Tuples struct {
 	relation           string
 	users              []string

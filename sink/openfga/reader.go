@@ -22,7 +22,7 @@ const (
 )
 
 // Reader reads the tuples that some types own. It is the Read and List of an [ops.Store], for a store that
-// another service writes: a [Sink] brings its own. A fact is a tuple's relation and its user.
+// another service writes: a [Store] brings its own. A fact is a tuple's relation and its user.
 type Reader struct {
 	client *client.OpenFgaClient
 	types  []Type

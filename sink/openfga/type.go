@@ -54,7 +54,7 @@ func (t Type) overlaps(other Type) bool {
 
 func checkTypes(types []Type) error {
 	if len(types) == 0 {
-		return errors.New("it needs a Type for each entity that has tuples")
+		return errors.New("Config.Types needs a Type for each entity that has tuples")
 	}
 	for i, t := range types {
 		if !validID(t.Name) || len(t.Relations) == 0 {
