@@ -2,7 +2,6 @@ package openfga
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -27,7 +26,7 @@ type batch struct {
 
 func (w *writer) send(ctx context.Context, changes []ratchet.Change) []error {
 	outcomes := make([]error, len(changes))
-	b := &batch{writer: w, maxTuples: int(w.maxTuples.Load())}
+	b := &batch{writer: w, maxTuples: int(w.limit.Load())}
 	if err := w.findStore(ctx); err != nil {
 		b.failures, b.failure = parallelObjects, err
 	}
@@ -48,17 +47,15 @@ func (b *batch) apply(ctx context.Context, change ratchet.Change, outcome *error
 	e, err := b.plan(ctx, change)
 	e.outcome = outcome
 	switch {
-	case err != nil || len(e.deletes)+len(e.writes) == 0:
+	case err != nil:
 		*outcome = err
+	case e.invalid != nil:
+		b.refuse(ctx, e)
+	case len(e.deletes)+len(e.writes) == 0:
 	case e.atomic(b.maxTuples):
 		b.write(ctx, b.pack(e))
 	default:
-		for _, step := range e.steps(b.maxTuples) {
-			b.write(ctx, []edit{step})
-			if *outcome != nil && !errors.Is(*outcome, ratchet.ErrQueued) {
-				return
-			}
-		}
+		b.writeInSteps(ctx, e)
 	}
 }
 
@@ -66,33 +63,22 @@ func (b *batch) plan(ctx context.Context, change ratchet.Change) (none edit, _ e
 	t, declared := b.typeOf(change.Type)
 	object, valid := t.object(change.ID)
 	switch {
-	case change.Removed && !(declared && valid):
+	case change.Removed && (!declared || !valid):
 		return none, nil // nothing can have been written
 	case !declared:
 		return none, ratchet.Permanent(fmt.Errorf("the sink has no Type for the entity %s", change.Type))
 	case !valid:
 		return none, ratchet.Permanent(fmt.Errorf("an object needs at most %d characters, and %s", maxObjectChars, needsID))
 	}
-	want, err := wanted(t, change)
-	if err != nil {
-		return none, ratchet.Permanent(err)
-	}
-	held, err := b.read(ctx, t, object)
-	return edit{object: object, deletes: difference(held, want), writes: difference(want, held)}, err
-}
-
-// wanted returns a change's tuples, in order.
-func wanted(t Type, change ratchet.Change) ([]tuple, error) {
-	if change.Removed {
-		return nil, nil
-	}
-	tuples, err := stated(change.Messages)
-	for _, stated := range tuples {
-		if !t.owns(stated.Relation) {
-			return nil, fmt.Errorf("the entity %s does not own the relation %s: add it to its Type's Relations", change.Type, stated.Relation)
+	var want statement
+	if !change.Removed {
+		var err error
+		if want, err = stated(change.Messages); err != nil {
+			return none, ratchet.Permanent(err)
 		}
 	}
-	return tuples, err
+	held, err := b.read(ctx, t, object)
+	return edit{object: object, deletes: difference(held, want.Tuples), writes: difference(want.Tuples, held), invalid: t.judge(want)}, err
 }
 
 // read gives up once the store seems to be down, since the client would retry for each object.

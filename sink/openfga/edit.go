@@ -16,6 +16,8 @@ const maxRequestBytes = 256 << 10
 type edit struct {
 	object          string
 	deletes, writes []tuple
+	// invalid says why the writes cannot be made.
+	invalid error
 	// outcome is where the change's error goes.
 	outcome *error
 }

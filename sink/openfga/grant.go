@@ -4,82 +4,79 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
 // Tuples are some of an object's tuples, for [Store.Put]. The zero value is none.
 type Tuples struct {
-	relation           string
-	users              []string
-	condition, context string
-	err                error
+	statement statement
+	// mistake is the program's, where statement.Invalid is the record's.
+	mistake error
 }
+
+var (
+	errBadNames     = errors.New(`a grant needs a relation such as "viewer", and a user type such as "user" or "group#member"`)
+	errBadCondition = errors.New("a condition needs a name, and a context that is nil or a JSON object")
+)
 
 // Grant gives relation to each of ids. userType is written as in the model: "user" for users, "folder" for
 // a parent object, "group#member" for the members of groups. An empty ID is left out.
 //
-// An ID is only ever an ID: one that OpenFGA would read as a wildcard, a userset or another type makes Put fail.
+// An ID is only ever an ID: one that OpenFGA would read as a wildcard, a userset or another type is invalid.
 func Grant(relation, userType string, ids ...string) Tuples {
 	kind, userset, isUserset := strings.Cut(userType, "#")
 	if !validRelation(relation) || !validID(kind) || isUserset && !validRelation(userset) {
-		return Tuples{err: errBadNames}
+		return Tuples{mistake: errBadNames}
 	}
-	granted := Tuples{relation: relation}
+	var granted statement
 	for _, id := range ids {
-		if id == "" {
-			continue
+		switch user := kind + ":" + id + userType[len(kind):]; {
+		case id == "":
+		case !validID(id):
+			granted.Invalid = fmt.Sprintf("each %s of relation %s needs %s", userType, relation, needsID)
+		case len(user) > maxUserBytes:
+			granted.Invalid = fmt.Sprintf("a %s of relation %s is over OpenFGA's limit of %d bytes", userType, relation, maxUserBytes)
+		default:
+			granted.Tuples = append(granted.Tuples, tuple{Relation: relation, User: user})
 		}
-		user := kind + ":" + id + userType[len(kind):]
-		if !validID(id) {
-			return Tuples{err: fmt.Errorf("each %s of relation %s needs %s", userType, relation, needsID)}
-		}
-		if len(user) > maxUserBytes {
-			return Tuples{err: fmt.Errorf("a %s of relation %s is over OpenFGA's limit of %d bytes", userType, relation, maxUserBytes)}
-		}
-		granted.users = append(granted.users, user)
 	}
-	return granted
+	return Tuples{statement: granted}
 }
 
 // GrantAll gives relation to everyone of a type, as the user "{userType}:*".
 func GrantAll(relation, userType string) Tuples {
 	if !validRelation(relation) || !validID(userType) {
-		return Tuples{err: errBadNames}
+		return Tuples{mistake: errBadNames}
 	}
-	return Tuples{relation: relation, users: []string{userType + ":*"}}
+	return Tuples{statement: statement{Tuples: []tuple{{Relation: relation, User: userType + ":*"}}}}
 }
-
-var errBadNames = errors.New(`a grant needs a relation such as "viewer", and a user type such as "user" or "group#member"`)
 
 // If returns the tuples with a condition of the model. context is nil, or a struct or map with those of the
 // condition's parameters that are stored with each tuple.
 func (t Tuples) If(condition string, context any) Tuples {
-	if t.err != nil {
-		return t
-	}
 	var fields map[string]any
 	data, err := json.Marshal(context)
 	if condition == "" || err != nil || json.Unmarshal(data, &fields) != nil {
-		return Tuples{err: fmt.Errorf("the condition of relation %s needs a name, and a context that is nil or a JSON object", t.relation)}
+		return Tuples{mistake: errBadCondition}
 	}
-	t.condition, t.context = condition, encodeContext(fields)
+	tuples, encoded := slices.Clone(t.statement.Tuples), encodeContext(fields)
+	for i := range tuples {
+		tuples[i].Condition, tuples[i].Context = condition, encoded
+	}
+	t.statement.Tuples = tuples
 	return t
 }
 
 // encode gives the same bytes for the same tuples in any order, so that a change of order sends nothing.
 func encode(groups []Tuples) ([]byte, error) {
-	var tuples []tuple
+	var all statement
 	for _, group := range groups {
-		if group.err != nil {
-			return nil, group.err
+		if group.mistake != nil {
+			return nil, group.mistake
 		}
-		for _, user := range group.users {
-			tuples = append(tuples, tuple{group.relation, user, group.condition, group.context})
-		}
+		all.add(group.statement)
 	}
-	tuples, err := normalize(tuples)
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(tuples)
+	all.normalize()
+	return json.Marshal(all)
 }

@@ -7,13 +7,13 @@ import (
 
 func TestAnIDIsOnlyEverAnID(t *testing.T) {
 	for _, id := range []string{"*", "staff#member", "user:secret", "a b", "secret\n", "\xffsecret", strings.Repeat("a", 508)} {
-		_, err := encode([]Tuples{Grant("viewer", "user", "fine", id).If("until", nil)})
-		if err == nil || !strings.Contains(err.Error(), "viewer") || strings.Contains(err.Error(), "secret") {
-			t.Errorf("%.20q: got %v, want an error that names the relation alone", id, err)
+		got := Grant("viewer", "user", "fine", id).If("until", nil).statement
+		if len(got.Tuples) != 1 || !strings.Contains(got.Invalid, "viewer") || strings.Contains(got.Invalid, "secret") {
+			t.Errorf("%.20q: got %v, want it left out, and a reason that names the relation alone", id, got)
 		}
 	}
-	if _, err := encode([]Tuples{Grant("viewer", "user", "auth0|a@b.c", "é*", strings.Repeat("a", 507))}); err != nil {
-		t.Error(err)
+	if got := Grant("viewer", "user", "auth0|a@b.c", "é*", strings.Repeat("a", 507)).statement; len(got.Tuples) != 3 || got.Invalid != "" {
+		t.Errorf("got %v", got)
 	}
 }
 
@@ -26,7 +26,6 @@ func TestMistakesInAGrant(t *testing.T) {
 		"all usersets":   {GrantAll("viewer", "group#member")},
 		"no condition":   {ada.If("", nil)},
 		"no object":      {ada.If("until", 5)},
-		"two conditions": {ada, ada.If("until", nil)},
 	} {
 		if _, err := encode(tuples); err == nil {
 			t.Errorf("%s: no error", name)

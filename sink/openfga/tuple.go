@@ -28,29 +28,40 @@ func compareKeys(a, b tuple) int {
 	return cmp.Or(strings.Compare(a.Relation, b.Relation), strings.Compare(a.User, b.User))
 }
 
-// normalize sorts tuples and drops repeats, which OpenFGA refuses.
-func normalize(tuples []tuple) ([]tuple, error) {
-	slices.SortFunc(tuples, compareKeys)
-	tuples = slices.Compact(tuples)
-	for i := 1; i < len(tuples); i++ {
-		if compareKeys(tuples[i-1], tuples[i]) == 0 {
-			return nil, fmt.Errorf("relation %s has one user twice, with different conditions", tuples[i].Relation)
-		}
-	}
-	return tuples, nil
+// statement is what a Build says of its object, and the form of a message.
+type statement struct {
+	Tuples []tuple `json:"tuples"`
+	// Invalid says why a tuple had to be left out. The rest still tell which grants are to go.
+	Invalid string `json:"invalid,omitempty"`
 }
 
-// stated returns the tuples of all of a Build's calls of Put.
-func stated(messages []ratchet.Message) ([]tuple, error) {
-	var all []tuple
-	for _, message := range messages {
-		var tuples []tuple
-		if json.Unmarshal(message.Data, &tuples) != nil {
-			return nil, errors.New("the message is not from Put")
+func (s *statement) add(other statement) {
+	s.Tuples = append(s.Tuples, other.Tuples...)
+	s.Invalid = cmp.Or(s.Invalid, other.Invalid)
+}
+
+// normalize sorts the tuples and drops repeats, which OpenFGA refuses.
+func (s *statement) normalize() {
+	slices.SortFunc(s.Tuples, compareKeys)
+	s.Tuples = slices.Compact(s.Tuples)
+	for i := 1; i < len(s.Tuples); i++ {
+		if compareKeys(s.Tuples[i-1], s.Tuples[i]) == 0 {
+			s.Invalid = fmt.Sprintf("relation %s has one user twice, with different conditions", s.Tuples[i].Relation)
 		}
-		all = append(all, tuples...)
 	}
-	return normalize(all)
+}
+
+// stated adds up all of a Build's calls of Put.
+func stated(messages []ratchet.Message) (all statement, _ error) {
+	for _, message := range messages {
+		var one statement
+		if json.Unmarshal(message.Data, &one) != nil {
+			return statement{}, errors.New("the message is not from Put")
+		}
+		all.add(one)
+	}
+	all.normalize()
+	return all, nil
 }
 
 func tupleOf(key sdk.TupleKey) tuple {

@@ -47,6 +47,19 @@ func (t Type) object(id string) (string, bool) {
 	return object, validID(id) && utf8.RuneCountInString(object) <= maxObjectChars
 }
 
+// judge returns why a statement cannot be written, as far as that shows without the model.
+func (t Type) judge(s statement) error {
+	if s.Invalid != "" {
+		return errors.New(s.Invalid)
+	}
+	for _, stated := range s.Tuples {
+		if !t.owns(stated.Relation) {
+			return fmt.Errorf("the entity %s does not own the relation %s: add it to its Type's Relations", t.entity(), stated.Relation)
+		}
+	}
+	return nil
+}
+
 func (t Type) overlaps(other Type) bool {
 	both := func(relation string) bool { return t.owns(relation) && other.owns(relation) }
 	return t.Name == other.Name && slices.ContainsFunc(slices.Concat(t.Relations, other.Relations), both)

@@ -72,15 +72,19 @@ func objectsArePacked(r *rig) {
 }
 
 func anInvalidTupleFailsItsOwn(r *rig) {
-	r.add("note:robot", "owner user:before")
+	for _, object := range []string{"note:robot", "note:star"} {
+		r.add(object, "owner user:revoked", "viewer user:stays")
+	}
 	bad := map[string]ratchet.Change{
-		"type note of the model has owner: [robot], viewer: [user]": note("robot", Grant("owner", "robot", "secret"), Grant("viewer", "user", "secret")),
-		"has owner: [user:*]":             note("public", GrantAll("owner", "user")),
-		"has viewer: [user with unknown]": note("if", Grant("viewer", "user", "secret").If("unknown", nil)),
-		"does not own the relation guest": note("guest", Grant("guest", "user", "secret")),
-		"no white space":                  note("a b", Grant("owner", "user", "secret")),
-		"at most 256 characters":          note(strings.Repeat("a", 252), Grant("owner", "user", "secret")),
-		"no Type for the entity task":     {Type: "task", ID: "a"},
+		"type note of the model has owner: [robot], viewer: [user]": note("robot", Grant("owner", "robot", "secret"), Grant("viewer", "user", "stays", "secret")),
+		"each user of relation viewer":                              note("star", Grant("viewer", "user", "stays", "*", "secret")),
+		"one user twice":                                            note("twice", Grant("viewer", "user", "secret"), Grant("viewer", "user", "secret").If("until", nil)),
+		"has owner: [user:*]":                                       note("public", GrantAll("owner", "user")),
+		"has viewer: [user with unknown]":                           note("if", Grant("viewer", "user", "secret").If("unknown", nil)),
+		"does not own the relation guest":                           note("guest", Grant("guest", "user", "secret")),
+		"no white space":                                            note("a b", Grant("owner", "user", "secret")),
+		"at most 256 characters":                                    note(strings.Repeat("a", 252), Grant("owner", "user", "secret")),
+		"no Type for the entity task":                               {Type: "task", ID: "a"},
 	}
 	changes, reasons := pairs(40), make([]string, 40)
 	for reason, change := range bad {
@@ -94,7 +98,8 @@ func anInvalidTupleFailsItsOwn(r *rig) {
 			r.Errorf("got %v, want a permanent error with %q", err, reasons[i])
 		}
 	}
-	r.holds("note:robot", "owner user:before")
+	r.holds("note:robot", "viewer user:stays")
+	r.holds("note:star", "viewer user:stays")
 }
 
 func aLargeObject(r *rig) {
@@ -170,7 +175,7 @@ func aRepeatedRequestIsInDoubt(r *rig) {
 		_, err = r.fga.DeleteTuples(r.Context()).Body([]sdk.TupleKeyWithoutCondition{{Object: "note:a", Relation: "owner", User: "user:ada"}}).Execute()
 		return nil, errors.Join(io.ErrUnexpectedEOF, err)
 	}
-	if err := r.send(note("a", Grant("owner", "user", "ada")))[0]; !errors.Is(err, ratchet.ErrQueued) {
+	if err := r.send(note("a", Grant("owner", "user", "ada")))[0]; !errors.Is(err, errRepeated) {
 		r.Errorf("got %v", err)
 	}
 	r.holds("note:a", "owner user:ada")
