@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 
@@ -81,6 +82,8 @@ func (v *verification) asks(store Store, in entity.Inspection) bool {
 // repairReaches reports whether a repair of the record sends the store's sink anything.
 func (v *verification) repairReaches(store Store, in entity.Inspection) bool {
 	switch {
+	case !utf8.ValidString(in.ID): // a request is stored as JSON, which would change it
+		return false
 	case v.syncer.RemovesUnasked(store.Sink()):
 		return true
 	case in.Should == entity.ShouldBeLive:
