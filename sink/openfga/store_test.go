@@ -79,7 +79,9 @@ func startSharedNote(t *testing.T) *sharedNote {
 	access := New(engine, p.fga, Config{Types: []Type{
 		{Name: "note", Relations: []string{"owner"}}, {Name: "note", Entity: "sharing", Relations: []string{"viewer"}},
 	}})
-	syncWords(engine, "note", func(b *ratchet.Builder, owners []string) error { return access.Put(b, Grant("owner", "user", owners...)) })
+	syncWords(engine, "note", func(b *ratchet.Builder, owners []string) error {
+		return access.Put(b, Grant("owner", "user", owners...))
+	})
 	syncWords(engine, "sharing", func(b *ratchet.Builder, viewers []string) error {
 		return access.Put(b, Grant("viewer", "user", viewers[1:]...), Grant("viewer", viewers[0], "first"))
 	})
