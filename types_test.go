@@ -34,6 +34,11 @@ func TestRunRefusesTypesThatCannotWork(t *testing.T) {
 		"name would be lost": func(e *ratchet.Engine) {
 			ratchet.SyncParent(e, entityOf[*struct{}](), ratchet.Share[*struct{}, hidden]{From: func(*struct{}) hidden { return hidden{name: "n"} }})
 		},
+		`the sink "s" needs a function`:   func(e *ratchet.Engine) { ratchet.NewSink(e, "s", nil) },
+		`the sink "r" needs a function`:   func(e *ratchet.Engine) { ratchet.NewRequestSink(e, "r", nil) },
+		`the sink "b" needs a function`:   func(e *ratchet.Engine) { ratchet.NewBatchSink(e, "b", nil) },
+		`the lookup "l" needs a function`: func(e *ratchet.Engine) { ratchet.NewLookup(e, "l", nil) },
+		"entity order needs a Build":      func(e *ratchet.Engine) { ratchet.Sync(e, ratchet.Entity[struct{}]{Name: "order", Prefix: "order."}) },
 		"": func(e *ratchet.Engine) {
 			own := entityOf[string]()
 			own.Decode = func([]byte, *string) error { return nil }

@@ -31,7 +31,7 @@ type ResyncOptions struct {
 type ResyncProgress struct {
 	// ID is empty for a resync of named keys, which is queued whole and not tracked.
 	ID string `json:"id,omitempty"`
-	// Cause is "operator", or why the service began it: "takeover" or "lost state".
+	// Cause is "operator", or "takeover" for one that the service began.
 	Cause   string    `json:"cause"`
 	Types   []string  `json:"types,omitempty"`
 	Rate    int       `json:"rate,omitempty"`

@@ -108,7 +108,8 @@ func (a *Auditor) poll(ctx context.Context) error {
 	defer a.mu.Unlock()
 	a.ledger, a.fleet = ledger, fleet
 	a.syncer.Notify(&entity.Notice{
-		Read: read, Lost: ledger.Lost, Collected: ledger.Floor.Revision, Incarnation: ledger.Floor.Incarnation,
+		Read: read, Lost: ledger.Lost, Healing: ledger.Last == nil || ledger.Last.Began.Before(ledger.Lost),
+		Collected: ledger.Floor.Revision, Incarnation: ledger.Floor.Incarnation,
 		Forgotten: ledger.Forgotten, ForgottenKeys: ledger.ForgottenKeys,
 		Mixed: fleet.mixed, Deployed: fleet.deployed, Destinations: fleet.destinations,
 	})
@@ -122,9 +123,6 @@ func (a *Auditor) noteLosses(l *Ledger) (found bool) {
 			// The seconds are above any count of removals that the lost states had.
 			l.Lost, l.Floor.Incarnation = epoch.Began, max(l.Floor.Incarnation, uint64(epoch.Began.Unix())) //nolint:gosec // a time after 1970
 			l.mend(StateLost).Requeue = true
-		}
-		if epoch.Loss == core.Restored {
-			l.resync(StateLost) // the sinks may hold something newer than its fingerprints say
 		}
 	}
 	if epoch := a.engine.Epoch(a.env.Jobs); epoch.Began.After(l.JobsEpoch) {

@@ -10,8 +10,11 @@ import (
 type Notice struct {
 	// Read is when it was read from the state stream.
 	Read time.Time
-	// Lost is when the state was found to be lost. An older revision without a state may have been synced.
+	// Lost is when the state was found to be lost. An older revision without a state may have been synced,
+	// and a state whose last send is older may be from a backup.
 	Lost time.Time
+	// Healing says that no pass has been through all records since then.
+	Healing bool
 	// Collected is the time of the newest revision whose state may have been collected,
 	// and Incarnation is above every one that a collected state has used.
 	Collected   time.Time

@@ -79,6 +79,7 @@ func (d *draft) newPlan() *plan {
 		p.in.Newest = d.newest.Revision
 		p.in.Lost = d.lost || d.prior.Sent == 0 && time.Unix(0, d.newest.Written).Before(d.notice.Lost)
 	}
+	p.in.Unaccounted = p.in.Lost || d.prior.Sent.Std().Before(d.notice.Lost) && (d.prior.Sent != 0 || d.notice.Healing)
 	if d.prior.Seen.Number == 0 && d.marker != reconcile.Unmarked {
 		d.prior.Incarnation = d.notice.Incarnation // it may have had a state
 	}
@@ -258,7 +259,7 @@ func (d *draft) revoked(p *plan) (revoked bool, _ error) {
 		}
 		p.parents = append(slices.Clip(p.parents), now)
 		old := n.Value
-		if d.prior.Interrupted || len(d.prior.Needs) == 0 {
+		if d.sharesUnknown(p) {
 			old = "" // the sinks may hold what was built from any earlier share
 		}
 		switch {
@@ -271,9 +272,13 @@ func (d *draft) revoked(p *plan) (revoked bool, _ error) {
 	return revoked, nil
 }
 
+func (d *draft) sharesUnknown(p *plan) bool {
+	return len(d.prior.Needs) == 0 || d.prior.Interrupted || p.in.Unaccounted
+}
+
 // narrowed reports, for a record that was built, whether it replaces a version that its parents revoke.
 func (d *draft) narrowed(p *plan) bool {
-	unknown := len(d.prior.Needs) == 0 || d.prior.Interrupted
+	unknown := d.sharesUnknown(p)
 	for _, n := range p.in.Needs {
 		if n.Value == "" || !p.in.MayBeLive() {
 			continue

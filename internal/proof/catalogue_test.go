@@ -40,13 +40,16 @@ func bookDocument(b book, private bool, publisher, sponsor string) string {
 }
 
 // declare is the program under test. Key shelf.s goes to subjects index.shelf.s and access.shelf.s.
-func declare(e *ratchet.Engine, find func(context.Context, string) (string, error)) {
+func declare(e *ratchet.Engine, find func(context.Context, string) (string, error), more ...*ratchet.Sink) *ratchet.Lookup {
 	index := ratchet.NewRequestSink(e, "index", confirm)
 	access := ratchet.NewRequestSink(e, "access", confirm)
 	directory := ratchet.NewLookup(e, "directory", find)
 	send := func(b *ratchet.Builder, kind, document string) error {
 		b.Send(index, ratchet.Message{Subject: "index." + kind + "." + b.ID(), Data: []byte(document)})
 		b.Send(access, ratchet.Message{Subject: "access." + kind + "." + b.ID(), Data: []byte(document)})
+		for _, sink := range more {
+			b.Send(sink, ratchet.Message{Subject: kind + "." + b.ID(), Data: []byte(document)})
+		}
 		return nil
 	}
 
@@ -81,6 +84,7 @@ func declare(e *ratchet.Engine, find func(context.Context, string) (string, erro
 		},
 		Remove: func(b *ratchet.Builder) error { return send(b, "book", gone) },
 	})
+	return directory
 }
 
 // queued is the reply of a sink that has only stored a message.
@@ -98,6 +102,8 @@ type catalogue struct {
 	shelves map[string]shelf
 	books   map[string]book
 	listed  map[string]bool
+	// renamed is added to every name in the directory.
+	renamed string
 }
 
 // documents is what must be downstream, by source key: a plain function, with no history in it.
@@ -123,7 +129,7 @@ func (c *catalogue) lookUp(name string) (string, error) {
 	if !c.listed[name] {
 		return "", ratchet.ErrNotFound
 	}
-	return strings.ToUpper(name), nil
+	return strings.ToUpper(name) + c.renamed, nil
 }
 
 // differences names a few of the keys whose documents are not as wanted.

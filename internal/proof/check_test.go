@@ -52,6 +52,11 @@ func (w *world) inStep() error {
 	if err := errors.Join(differences("the index", held(w.index), want), differences("the access store", held(w.access), want)); err != nil {
 		return err
 	}
+	for _, s := range w.stores {
+		if err := differences("the store "+s.name, s.documents(), want); err != nil {
+			return err
+		}
+	}
 	markers, err := w.liveMarkers()
 	if err != nil {
 		return err

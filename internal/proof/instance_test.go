@@ -29,8 +29,9 @@ func withShortLease(cfg *ratchet.Config) { cfg.Lease = shortLease }
 type instance struct {
 	*ratchet.Engine
 	*ratchettest.Proxy
-	js   jetstream.JetStream
-	stop func()
+	js        jetstream.JetStream
+	directory *ratchet.Lookup
+	stop      func()
 }
 
 // start runs an instance on the world's server.
@@ -59,8 +60,8 @@ func (w *world) startOn(js jetstream.JetStream, changes ...func(*ratchet.Config)
 	}
 	engine, err := ratchet.New(js, cfg)
 	w.must(err)
-	declare(engine, w.find(js.Conn()))
-	return &instance{Engine: engine, js: js, stop: ratchettest.Run(w.t, func(ctx context.Context) error {
+	directory := declare(engine, w.find(js.Conn()), w.stores.declare(engine, js.Conn())...)
+	return &instance{Engine: engine, js: js, directory: directory, stop: ratchettest.Run(w.t, func(ctx context.Context) error {
 		if err := engine.Run(ctx); !errors.Is(err, nats.ErrConnectionClosed) { // as kill leaves it
 			return err
 		}

@@ -25,8 +25,17 @@ func TestProperty(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 0))
-			server := ratchettest.NewServer(t)
-			c := &chaos{world: newWorldOn(t, server, server, oneOf[uint8](random, 1, 2, 20)), random: random}
+			var server *ratchettest.Server
+			var nats platform
+			if seed%4 == 0 {
+				cluster := ratchettest.NewCluster(t)
+				server, nats = cluster.Nodes[0], cluster
+			} else {
+				server = ratchettest.NewServer(t)
+				nats = server
+			}
+			c := &chaos{world: newWorldOn(t, nats, server, oneOf[uint8](random, 1, 2, 20)), random: random, losesState: seed%3 == 0}
+			c.stores = stores{newStore("function", single), newStore("batch", batched), newStore("versioned", versioned)}
 			t.Cleanup(func() {
 				if t.Failed() {
 					t.Logf("%s\nrepeat with: go test ./internal/proof -run TestProperty -seed=%d -seeds=1 -count=20", strings.Join(c.diary, "\n"), seed)
@@ -44,6 +53,8 @@ type chaos struct {
 	random *rand.Rand
 	fleet  []*member
 	diary  []string
+	// losesState picks between two sets of damage: what has neither a state nor a key in the source cannot be found.
+	losesState bool
 }
 
 type member struct {
@@ -67,8 +78,14 @@ func (c *chaos) run() {
 		c.fleet = append(c.fleet, &member{instance: c.start(withShortLease)})
 	}
 	for range 120 {
-		if c.change(); c.random.IntN(4) == 0 {
+		c.change()
+		switch chance := c.random.IntN(40); {
+		case chance < 10:
 			c.fault()
+		case chance < 14:
+			c.troubleStore()
+		case chance < 16:
+			c.damage()
 		}
 		// The pauses are part of the history: some let work finish, and some outlast a lease.
 		switch chance := c.random.IntN(60); {
@@ -80,6 +97,9 @@ func (c *chaos) run() {
 	}
 
 	c.note("heal")
+	for _, s := range c.stores {
+		s.setTrouble(nil)
+	}
 	for _, sink := range []*ratchettest.Sink{c.index, c.access, c.directory} {
 		sink.SetMode(ratchettest.Healthy)
 		sink.Refuse(nil)
@@ -93,9 +113,15 @@ func (c *chaos) run() {
 	for _, m := range c.fleet { // whatever a thawed instance had on its way has now landed
 		ratchettest.Eventually(c.t, func() error { return m.js.Conn().FlushTimeout(time.Second) })
 	}
+	for _, name := range []string{"p0", "p1", "p2"} {
+		if c.renamed != "" {
+			ratchettest.Eventually(c.t, func() error { return c.fleet[0].directory.Changed(c.t.Context(), name) })
+		}
+	}
 	// Backoffs that built up in the outages can take most of the minute that Eventually allows.
 	healed := time.Now()
 	ratchettest.Until(c.t, "backoffs have run out", func() bool { return c.quiet() == nil || time.Since(healed) > 45*time.Second })
+	c.awaitPass()
 	ratchettest.Eventually(c.t, c.quiet)
 	for _, m := range c.fleet {
 		m.stop()

@@ -46,6 +46,8 @@ type world struct {
 	purged atomic.Bool
 	// The directory's sink stands for its health. Its answers come from the catalogue.
 	index, access, directory *ratchettest.Sink
+	// stores are further sinks, which the engines call as functions.
+	stores stores
 
 	mu sync.Mutex
 	catalogue

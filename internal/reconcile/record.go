@@ -56,6 +56,8 @@ type Input struct {
 	Force  Force
 	// Lost says that the record may have been synced under a state which is gone.
 	Lost bool
+	// Unaccounted says that there may have been sends which the state knows nothing of, as after a restore.
+	Unaccounted bool
 	// Abandoned says that the prior claim itself was never committed, not only that a later batch with its key failed.
 	Abandoned bool
 	// Newest is the source's newest revision, or zero if it lacks the key. Malformed says what is wrong with it.
@@ -113,7 +115,7 @@ func (in *Input) MayBeLive() bool {
 	case !prior.Tracked && prior.Dirty && prior.Sent != 0:
 		return true
 	}
-	return in.Marker == MarkedLive || in.Lost && in.Marker == NoMarkers
+	return in.Marker == MarkedLive || in.Lost && in.Marker == NoMarkers && in.Result != Deleted
 }
 
 // Created reports whether the record is new to the sinks. It stays so until all have confirmed it.
@@ -146,16 +148,16 @@ func Decide(in *Input) Decision {
 	case in.Result == Built:
 		d.follow(in)
 		d.Action, d.Next.Creating = Put, in.Created()
-		d.Resend = in.Force >= Repair
-		d.Adopt = in.finishedUntracked() && in.Force < Resync && prior.Live && in.From == prior.Built() && sameNeeds(in.Needs, prior.Needs)
+		d.Resend = in.Force >= Repair || in.Unaccounted
+		d.Adopt = in.finishedUntracked() && !d.Resend && in.Force < Resync && prior.Live && in.From == prior.Built() && sameNeeds(in.Needs, prior.Needs)
 	case in.Result == Deleted:
 		d.follow(in)
 		// A delete that is news is sent unless it is known to have been.
 		news := in.From != prior.Built() || in.Force >= Resync
-		d.remove(in, news && !in.knownRemoved())
+		d.remove(in, news && !in.knownRemoved() || in.Unaccounted)
 	case in.Result == Waiting:
 		d.follow(in)
-		d.remove(in, false)
+		d.remove(in, in.Unaccounted)
 	case in.Result == Unavailable && (in.Force == Evict || prior.Deleted):
 		d.Next.Deleted, d.Next.Needs = true, nil
 		d.remove(in, false)
@@ -164,7 +166,7 @@ func Decide(in *Input) Decision {
 	case !prior.Live && prior.Dirty && (prior.Sent != 0 || len(prior.Sinks) > 0):
 		d.remove(in, false) // go on with a removal that is under way
 	}
-	d.Unknown = d.Resend || !prior.Tracked && (prior.Sent != 0 || in.Lost)
+	d.Unknown = d.Resend || !prior.Tracked && prior.Sent != 0
 	if in.Result == Blocked {
 		d.Next.Retry = in.retry()
 	}
