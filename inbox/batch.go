@@ -67,7 +67,7 @@ func (w *worker) handle(ctx context.Context, from *queue.Queue, work *queue.Batc
 	go b.interruptCancelled(watch)
 	b.opened = sync.OnceValue(func() error { return w.persist(ctx, func() error { return b.Ticket.Open(ctx) }) })
 	go func() {
-		for _, part := range splitBy(all, len(all), readBytes, (*task).askedSize) {
+		for _, part := range splitBy(all, len(all), w.partBytes(), (*task).askedSize) {
 			b.start(ctx, part)
 		}
 	}()

@@ -166,7 +166,7 @@ func (in *instance) holdsOnlyEnds(roles ...string) {
 			}
 			for _, e := range entries {
 				bare := strings.HasPrefix(string(e.Data), `{"end":"`) && !strings.Contains(string(e.Data), secret)
-				if e.Seq != 0 && !bare && !strings.HasPrefix(e.Key, "instance.") && e.Key != "counts" && e.Key != "epoch" && e.Key != "orders.healed" {
+				if e.Seq != 0 && !bare && !strings.HasPrefix(e.Key, "instance.") && e.Key != "counts" && e.Key != "epoch" && !strings.HasPrefix(e.Key, "source.") && e.Key != "orders.healed" {
 					return fmt.Errorf("%s still has %s: %.300s", role, e.Key, e.Data)
 				}
 			}

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,8 +19,10 @@ const (
 type recent struct {
 	mu     sync.Mutex
 	events map[string]event
-	bytes  int
 }
+
+// recentHeld is the bytes that all of a process's inboxes keep, which recentBytes bounds.
+var recentHeld atomic.Int64
 
 // keep takes as many of events as there is room for. It leaves out those with a place, whose queue is changed before their claim.
 func (r *recent) keep(events []*event) {
@@ -27,9 +30,10 @@ func (r *recent) keep(events []*event) {
 	defer r.mu.Unlock()
 	var keys []string
 	for _, e := range events {
-		if size := len(e.data) + recentOverhead; e.Place == nil && r.bytes+size <= recentBytes {
+		if size := len(e.data) + recentOverhead; e.Place == nil && recentHeld.Load()+int64(size) <= recentBytes {
 			r.remove(e.key)
-			r.events[e.key], r.bytes, keys = *e, r.bytes+size, append(keys, e.key)
+			r.events[e.key], keys = *e, append(keys, e.key)
+			recentHeld.Add(int64(size))
 		}
 	}
 	if len(keys) > 0 {
@@ -52,7 +56,7 @@ func (r *recent) remove(key string) event {
 	e, kept := r.events[key]
 	if kept {
 		delete(r.events, key)
-		r.bytes -= len(e.data) + recentOverhead
+		recentHeld.Add(-int64(len(e.data) + recentOverhead))
 	}
 	return e
 }

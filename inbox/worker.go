@@ -22,9 +22,8 @@ import (
 )
 
 const (
-	// readBytes bounds the events that are read at once, and heldBytes those that an inbox has in memory.
+	// readBytes bounds the events that are read at once.
 	readBytes      = 4 << 20
-	heldBytes      = 32 << 20
 	defaultPayload = 1 << 20
 	maxProblem     = 500
 	laterSuffix    = "-v2"
@@ -51,14 +50,15 @@ type worker struct {
 	notes        *notes.Store
 	counts       *telemetry.Type
 
-	slots, memory *semaphore.Weighted
-	pace          *rate.Limiter
-	adds          group[*arrival]
-	recent        recent
-	lines         lines
-	cancels       cancels
-	opened        atomic.Bool
-	lastAdded     atomic.Int64
+	slots     *semaphore.Weighted
+	memory    *queue.Allowance
+	pace      *rate.Limiter
+	adds      group[*arrival]
+	recent    recent
+	lines     lines
+	cancels   cancels
+	opened    atomic.Bool
+	lastAdded atomic.Int64
 
 	// stop is the engine's context. It is set before running is closed.
 	running chan struct{}
@@ -69,7 +69,7 @@ func newWorker(engine *core.Engine, name string, typed typed, limits limits) *wo
 	w := &worker{
 		limits: limits, name: name, typed: typed,
 		engine: engine, env: engine.Env(), stream: engine.NewStream("inbox", jetstream.LimitsPolicy), notes: engine.Notes(),
-		slots: semaphore.NewWeighted(int64(limits.concurrency)), memory: semaphore.NewWeighted(heldBytes),
+		slots: semaphore.NewWeighted(int64(limits.concurrency)), memory: engine.Env().Budget.NewAllowance(),
 		recent: recent{events: map[string]event{}}, lines: lines{byKey: map[string]*line{}}, running: make(chan struct{}),
 	}
 	if limits.rate > 0 {
@@ -85,6 +85,17 @@ func newWorker(engine *core.Engine, name string, typed typed, limits limits) *wo
 	})
 	w.declareAudit()
 	return w
+}
+
+// partBytes bounds the events that are claimed at once. Every inbox may hold one such part, whatever the others do.
+func (w *worker) partBytes() int {
+	inboxes := 0
+	for _, t := range w.engine.Types() {
+		if t.Kind == "inbox" {
+			inboxes++
+		}
+	}
+	return readBytes / inboxes
 }
 
 // ahead is how many events are claimed ahead of the handler, so that no slot waits for a round trip.

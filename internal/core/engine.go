@@ -81,7 +81,7 @@ func New(js jetstream.JetStream, config Config) (*Engine, error) {
 	config.Settle = cmp.Or(config.Settle, 15*time.Second)
 
 	e := &Engine{config: config, wire: wire.New(js.Conn()), metrics: telemetry.New(config.Name)}
-	e.env = queue.Env{JS: js, Log: config.Logger, Health: health.NewBoard(config.Logger)}
+	e.env = queue.Env{JS: js, Budget: new(queue.Budget), Log: config.Logger, Health: health.NewBoard(config.Logger)}
 	e.env.State = e.NewStream("state", jetstream.LimitsPolicy)
 	e.env.Jobs = e.NewStream("jobs", jetstream.WorkQueuePolicy)
 	e.env.Lease = lease.New(e.env.State, config.Lease)

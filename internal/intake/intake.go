@@ -78,6 +78,9 @@ func (p *Puller) Pull(ctx context.Context, count, maxBytes int) error {
 	}
 }
 
+// MaxBatch returns the most that one pull can bring. Call it between pulls.
+func (p *Puller) MaxBatch() int { return p.maxBatch }
+
 type batchLimitError int
 
 func (e batchLimitError) Error() string {

@@ -13,8 +13,7 @@ import (
 )
 
 const (
-	maxHeldBytes = 16 << 20
-	pullBytes    = 8 << 20
+	pullBytes = 8 << 20
 	// Prepare gets more time with each try: a request is lost in a change of leader,
 	// but a consumer on a large stream is also slow to create or describe.
 	firstPrepareLimit = 5 * time.Second
@@ -49,9 +48,10 @@ func (q *Queue) Sources() []Source { return q.sources }
 // feed is a running source. The queue's mutex guards it.
 type feed struct {
 	Source
-	held         map[*receipt]int
-	items, bytes int
-	freed        chan struct{}
+	held    map[*receipt]int
+	items   int
+	account account
+	freed   chan struct{}
 	// largest is about the size of the largest recent message, or 0 before the first.
 	largest int
 	closed  bool
@@ -69,13 +69,14 @@ func (f *feed) hold(r *receipt, items int) bool {
 	}
 	f.held[r] = items
 	f.items += items
-	f.bytes += len(r.message.Data)
+	f.account.charge(costOf(len(r.message.Data), items))
+	f.account.saw(costOf(len(r.message.Data), items))
 	return true
 }
 
 func (f *feed) drop(r *receipt) {
 	f.items -= f.held[r]
-	f.bytes -= len(r.message.Data)
+	f.account.charge(-costOf(len(r.message.Data), f.held[r]))
 	delete(f.held, r)
 	f.wake()
 }
@@ -84,6 +85,7 @@ func (f *feed) drop(r *receipt) {
 func (f *feed) shrink(r *receipt) {
 	f.held[r]--
 	f.items--
+	f.account.charge(-costOf(0, 1))
 	f.wake()
 }
 
@@ -117,6 +119,7 @@ func (q *Queue) takeMessage(f *feed, r *receipt) {
 
 func (q *Queue) startFeed(stop, work context.Context, source Source, take func(*feed, *receipt)) {
 	f := &feed{Source: source, held: map[*receipt]int{}, freed: make(chan struct{}, 1)}
+	f.account.open(q.env.Budget)
 	q.mu.Lock()
 	q.feeds = append(q.feeds, f)
 	q.mu.Unlock()
@@ -124,6 +127,8 @@ func (q *Queue) startFeed(stop, work context.Context, source Source, take func(*
 		var puller *intake.Puller
 		if q.env.Health.Persist(stop, f.part(), func() (err error) {
 			puller, err = intake.Open(q.env.JS, f.Stream, f.Consumer, func(m *intake.Message) {
+				f.account.saw(costOf(len(m.Data), 1))
+				f.account.arrived.Add(1)
 				take(f, &receipt{message: m, feed: f, arrived: time.Now()})
 			})
 			return err
@@ -175,8 +180,10 @@ func (q *Queue) prepare(stop context.Context, f *feed) bool {
 func (q *Queue) pull(stop, work context.Context, f *feed, puller *intake.Puller) {
 	for stop.Err() == nil {
 		count, bytes := q.room(f)
+		count, bytes = q.afford(f, count, bytes)
 		if count == 0 {
 			select {
+			case <-time.After(budgetRecheck):
 			case <-f.freed:
 			case <-stop.Done():
 			}
@@ -187,6 +194,9 @@ func (q *Queue) pull(stop, work context.Context, f *feed, puller *intake.Puller)
 		q.mu.Unlock()
 		// A pull runs to its end even in a stop: its messages would wait out their ack wait.
 		err := puller.Pull(work, count, bytes)
+		q.mu.Lock()
+		f.account.settle(min(count, puller.MaxBatch()))
+		q.mu.Unlock()
 		if err != nil && !errors.Is(err, intake.ErrByteLimit) {
 			q.pullFailed(stop, f, err)
 			return
@@ -218,7 +228,7 @@ func (q *Queue) room(f *feed) (count, bytes int) {
 	if f.Route != nil {
 		bytes = max(bytes, pullBytes)
 	}
-	if count <= 0 || count < (q.MaxBatch+3)/4 && f.items > 0 || f.bytes >= maxHeldBytes {
+	if count <= 0 || count < (q.MaxBatch+3)/4 && f.items > 0 {
 		return 0, 0
 	}
 	if f.Route != nil {

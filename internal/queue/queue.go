@@ -31,6 +31,7 @@ type Env struct {
 	Jobs    *store.Stream
 	Lease   *lease.Lease
 	Tickets *Tickets
+	Budget  *Budget
 	Health  *health.Board
 	Log     *slog.Logger
 }
