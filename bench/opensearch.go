@@ -76,16 +76,22 @@ func (p *platform) writeArticles(n, edit int) {
 // runArticles is a user's program, with Go's default garbage collector settings. Its arguments are NATS's URL,
 // OpenSearch's and the alias.
 func runArticles(ctx context.Context, args []string) {
-	conn := must(nats.Connect(args[0]))
-	defer conn.Close()
-	engine := must(ratchet.New(must(jetstream.New(conn)), ratchet.Config{Name: "articles", Bucket: sourceBucket, Consumer: consumerName, Logger: quiet}))
-	search := must(opensearchapi.NewClient(opensearchapi.Config{Client: client.Config{Addresses: args[1:2]}}))
-	index := opensearch.New(engine, search, opensearch.Config{Alias: args[2], Mappings: articleMappings, Settings: articleSettings})
+	engine := articlesEngine(args[0])
+	index := articlesIndex(engine, args[1], args[2])
 	ratchet.Sync(engine, ratchet.Entity[article]{
 		Name: "article", Prefix: "article.",
 		Build: func(_ context.Context, b *ratchet.Builder, a article) error { return index.Put(b, a.articleDocument) },
 	})
 	check(engine.Run(ctx))
+}
+
+func articlesEngine(url string) *ratchet.Engine {
+	return must(ratchet.New(must(jetstream.New(must(nats.Connect(url)))), ratchet.Config{Name: "articles", Bucket: sourceBucket, Consumer: consumerName, Logger: quiet}))
+}
+
+func articlesIndex(engine *ratchet.Engine, url, alias string) *opensearch.Index {
+	search := must(opensearchapi.NewClient(opensearchapi.Config{Client: client.Config{Addresses: []string{url}}}))
+	return opensearch.New(engine, search, opensearch.Config{Alias: alias, Mappings: articleMappings, Settings: articleSettings})
 }
 
 // searchIndex is a name on the server at TEST_OPENSEARCH_URL.
