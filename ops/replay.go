@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ratchet/ratchet/internal/dependency"
 	"github.com/ratchet/ratchet/internal/notes"
 	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
@@ -45,6 +46,8 @@ type Outcome struct {
 	Waiting uint64 `json:"waiting,omitempty"`
 	// Stopped says that some are untried, and no instance runs.
 	Stopped bool `json:"-"`
+	// Down names the sinks that are down or failing, and so have yet to get what was cleared.
+	Down []string `json:"down,omitempty"`
 }
 
 // Untried returns how many the service has yet to try.
@@ -70,6 +73,9 @@ func (o Outcome) String() string {
 	}
 	if o.Stopped {
 		parts = append(parts, "and no instance is running")
+	}
+	if o.Cleared > 0 && len(o.Down) > 0 {
+		parts[0] = text.Count(o.Cleared) + " cleared but held back by " + strings.Join(o.Down, " and ")
 	}
 	return "Replayed " + text.Plural(o.Queued, "record") + ": " + strings.Join(parts, ", ") + "."
 }
@@ -140,11 +146,16 @@ func (r *Replay) Outcome(ctx context.Context) (Outcome, error) {
 	}
 	r.untried = append(untried, r.untried...)
 	outcome := r.outcome
-	if err != nil || len(r.untried) == 0 {
+	if err != nil {
 		return outcome, err
 	}
-	running, err := r.api.Running(ctx)
-	outcome.Stopped = err == nil && !running
+	reports, err := r.api.engine.Instances(ctx)
+	outcome.Stopped = err == nil && len(reports) == 0 && len(r.untried) > 0
+	for _, n := range r.api.neighbours(reports) {
+		if n.Role == string(dependency.Sink) && (n.Down || n.Failing) {
+			outcome.Down = append(outcome.Down, n.Name)
+		}
+	}
 	return outcome, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ratchet/ratchet/internal/audit"
 	"github.com/ratchet/ratchet/ops/internal/text"
 )
 
@@ -87,20 +88,15 @@ func (s Status) judgeInstances(f *findings, late time.Duration) {
 }
 
 func (s Status) judgeFlow(f *findings) {
-	for _, n := range s.Neighbours {
-		if n.Down {
-			f.add(Trouble, nil, "%s has been down for %s: %s", n.Name, text.Age(s.Time.Sub(n.Since)), n.Error)
-		} else if n.Failing {
-			f.add(Trouble, []string{"waiting"}, "%s has answered only with errors for %s: %s", n.Name, text.Age(s.Time.Sub(n.Since)), n.Error)
-		}
-	}
-	for _, sink := range s.Sinks {
-		if sink.Owed > 0 {
-			level := delayLevel(sink.Oldest, s.Time)
-			if level == Well {
-				level = Busy
-			}
-			f.add(level, nil, "%s is owed %s", sink.Name, text.Plural(sink.Owed, "record"))
+	for _, neighbour := range s.Neighbours {
+		d := s.destination(neighbour)
+		switch level, outage := d.Level(s.Time), d.Outage(s.Time); {
+		case outage != "" && d.Owed > 0:
+			f.add(level, nil, "The sink %s has been %s, and %s: %s", d.Name, outage, d.Debt(s.Time), d.Error)
+		case outage != "":
+			f.add(level, nil, "The %s %s has been %s: %s", d.Role, d.Name, outage, d.Error)
+		case level != Well:
+			f.add(level, nil, "The sink %s %s", d.Name, d.Debt(s.Time))
 		}
 	}
 	for _, source := range s.Sources {
@@ -123,6 +119,9 @@ func (s Status) judgeRecords(f *findings) {
 }
 
 func (s Status) judgeActivities(f *findings) {
+	if s.Audit != nil && s.Audit.Cause != "" && s.Audit.Cause != string(audit.Routine) {
+		f.add(Busy, nil, "The audit is checking every record (%s)", s.Audit.Cause)
+	}
 	for _, resync := range s.Resyncs {
 		f.add(Busy, nil, "A resync (%s) has done %s of about %s", resync.Cause, text.Count(resync.Done), text.Plural(resync.Total, "record"))
 	}

@@ -132,3 +132,55 @@ tests:
           - {value: 1, labels: 'ALERTS{alertname="RatchetEventsDropped", alertstate="firing", severity="critical", job="shop", program="shop", stream="S", consumer="c"}'}
       - expr: ALERTS{alertstate="firing"}
         eval_time: 11m
+
+  - name: a sink stays behind
+    interval: 1m
+    input_series:
+      - {series: 'up{job="shop", instance="a"}', values: 1x200}
+      - {series: 'ratchet_owed{job="shop", program="shop", instance="a", sink="index"}', values: 9x10 0 1x60}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 20m
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 30m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="RatchetSinkBehind", alertstate="firing", severity="warning", job="shop", program="shop", sink="index"}'}
+
+  - name: records vanish
+    interval: 1m
+    input_series:
+      - {series: 'up{job="shop", instance="a"}', values: 1x200}
+      - {series: 'ratchet_vanished{job="shop", program="shop", instance="a"}', values: 0x10 3051x10}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 9m
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 12m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="RatchetVanished", alertstate="firing", severity="critical", job="shop", program="shop"}'}
+
+  - name: the audit does not end a pass
+    interval: 1m
+    input_series:
+      - {series: 'up{job="shop", instance="a"}', values: 1x200}
+      - {series: 'ratchet_audit_age_seconds{job="shop", program="shop", instance="a"}', values: 170000+60x200}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 90m
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 2h
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="RatchetAuditOverdue", alertstate="firing", severity="warning", job="shop", program="shop"}'}
+
+  - name: the audit mends something
+    interval: 1m
+    input_series:
+      - {series: 'up{job="shop", instance="a"}', values: 1x200}
+      - {series: 'ratchet_audit_mended{job="shop", program="shop", instance="a"}', values: 7x90 9x90}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 80m
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 100m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="RatchetAuditMended", alertstate="firing", severity="info", job="shop", program="shop"}'}

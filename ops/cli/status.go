@@ -79,10 +79,8 @@ func (p *printer) instances(status ops.Status) {
 func (p *printer) neighbours(status ops.Status) {
 	var down table
 	for _, neighbour := range status.Neighbours {
-		if neighbour.Down {
-			down.row(neighbour.Name, "down for "+text.Age(status.Time.Sub(neighbour.Since)), neighbour.Error)
-		} else if neighbour.Failing {
-			down.row(neighbour.Name, "failing for "+text.Age(status.Time.Sub(neighbour.Since)), neighbour.Error)
+		if outage := neighbour.Outage(status.Time); outage != "" {
+			down.row(neighbour.Name, outage, neighbour.Error)
 		}
 	}
 	if len(status.Instances) == 0 {

@@ -18,12 +18,8 @@ func (p *printer) sync(status ops.Status) {
 	}
 	p.line("Sinks:")
 	var rows table
-	for _, sink := range status.Sinks {
-		if sink.Owed == 0 {
-			rows.row(sink.Name, "is owed nothing")
-		} else {
-			rows.row(sink.Name, "is owed "+text.Plural(sink.Owed, "record")+", oldest "+text.Age(status.Time.Sub(sink.Oldest)))
-		}
+	for _, sink := range status.Destinations("sink") {
+		rows.row(sink.Name, sink.Debt(status.Time))
 	}
 	p.table("  ", rows)
 	p.audit(status)

@@ -70,7 +70,7 @@ func (c *Console) URL() string { return "http://" + c.listener.Addr().String() }
 // pages returns the loader of each page, by path.
 func (c *Console) pages() map[string]loader {
 	return map[string]loader{
-		"/": c.overview, "/waiting": c.waiting, "/dead": c.dead, "/letter": c.letter, "/explain": c.explain, "/events": c.events,
+		"/": c.overview, "/waiting": c.waiting, "/dead": c.dead, "/letter": c.letter, "/explain": c.explain, "/vanished": c.vanished, "/events": c.events,
 	}
 }
 
@@ -87,6 +87,7 @@ func (c *Console) Serve(ctx context.Context) error {
 	})
 	mux.Handle("POST /replay", c.form(c.replay))
 	mux.Handle("POST /events/{action}", c.form(c.steer))
+	mux.Handle("POST /vanished", c.form(c.confirmVanished))
 	mux.Handle("POST /activity", c.form(c.act))
 	mux.Handle("POST /actions/{index}", c.form(c.press))
 

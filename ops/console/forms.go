@@ -62,7 +62,7 @@ func (c *Console) notice(r *http.Request) *notice {
 	outcome, _ := answer.replay.Outcome(ctx) // what is known so far; the next refresh goes on from there
 	answer.Text = outcome.String()
 	switch {
-	case outcome.Failed+outcome.Waiting > 0, outcome.Stopped:
+	case outcome.Failed+outcome.Waiting > 0, outcome.Stopped, len(outcome.Down) > 0:
 		answer.Level = ops.Attention
 	case outcome.Untried() == 0:
 		answer.Level = ops.Well

@@ -23,6 +23,7 @@ type sample struct {
 	Time             time.Time
 	In, Out, Backlog float64
 	Handled, Calls   map[string]float64
+	Owed             map[string]uint64
 }
 
 // A meter turns one instance's counters into rates, from beat to beat.
@@ -40,13 +41,12 @@ type history struct {
 // add records a status, and returns the samples up to it.
 func (h *history) add(status ops.Status) []sample {
 	backlog, _ := status.Backlog()
-	// In an outage, changes move from the backlog to stored retries, and are no nearer to the sinks.
-	for _, group := range status.Waiting.Causes {
-		if strings.HasPrefix(group.Cause, "retrying ") {
-			backlog += group.Count
-		}
+	owed := map[string]uint64{}
+	var mostOwed uint64
+	for _, sink := range status.Sinks {
+		owed[sink.Name], mostOwed = sink.Owed, max(mostOwed, sink.Owed)
 	}
-	now := sample{Time: status.Time, Backlog: float64(backlog), Handled: map[string]float64{}, Calls: map[string]float64{}}
+	now := sample{Time: status.Time, Backlog: float64(backlog + mostOwed), Owed: owed, Handled: map[string]float64{}, Calls: map[string]float64{}}
 	meters := make(map[string]meter, len(status.Instances))
 	for _, instance := range status.Instances {
 		m := h.meters[instance.ID].next(instance)
@@ -84,6 +84,25 @@ func addRates(into, from map[string]float64) (sum float64) {
 		sum += perSecond
 	}
 	return sum
+}
+
+// outlook says when a sink will have caught up, from how its debt has shrunk since its peak.
+func outlook(samples []sample, sink string) string {
+	peak, now := samples[0], samples[len(samples)-1]
+	for _, s := range samples {
+		if s.Owed[sink] >= peak.Owed[sink] {
+			peak = s
+		}
+	}
+	owed := now.Owed[sink]
+	switch paid := peak.Owed[sink] - owed; {
+	case paid > 0:
+		left := time.Duration(float64(now.Time.Sub(peak.Time)) * float64(owed) / float64(paid))
+		return "At this pace it catches up in about " + text.Age(max(left, time.Second)) + "."
+	case now.Time.Sub(samples[0].Time) < 5*time.Second || samples[max(0, len(samples)-5)].Owed[sink] == 0:
+		return "Its pace is not known yet."
+	}
+	return "It is not catching up."
 }
 
 // A chart is a line in a box of 100 by 100, with its labels.

@@ -34,3 +34,19 @@ func TestRatesFollowHeartbeats(t *testing.T) {
 		t.Errorf("%d samples are kept, want only the last", len(h.samples))
 	}
 }
+
+func TestTheOutlookFollowsTheDebtSinceItsPeak(t *testing.T) {
+	for want, debts := range map[string][]uint64{
+		"Its pace is not known yet.":              {500},
+		"It is not catching up.":                  {100, 200, 300, 300, 300, 400, 400},
+		"At this pace it catches up in about 9s.": {0, 5000, 5000, 4000, 4000, 3000},
+	} {
+		var samples []sample
+		for i, owed := range debts {
+			samples = append(samples, sample{Time: time.Unix(int64(2*i), 0), Owed: map[string]uint64{"index": owed}})
+		}
+		if got := outlook(samples, "index"); got != want {
+			t.Errorf("%v: %q, want %q", debts, got, want)
+		}
+	}
+}

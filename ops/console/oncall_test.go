@@ -48,6 +48,7 @@ func TestInChromium(t *testing.T) {
 		"lists page, filter and clear":                     (*onCall).paging,
 		"a stale button does what it says":                 (*onCall).staleButtons,
 		"an event is signalled, tried and cancelled":       (*onCall).events,
+		"vanished records wait for a confirmation":         (*onCall).vanished,
 		"an activity asks first":                           (*onCall).activity,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -122,8 +123,15 @@ func (c *onCall) sinkStops() {
 	c.SetFault("index", true)
 	c.Put("customers.c1", `{"name":"Ada"}`)
 	c.shows("#findings", "index")
-	c.until(`!document.querySelector("#verdict.well")`)
+	c.shows(`#destinations [data-key="index"]`, "is owed 1 record")
+	c.until(`!document.querySelector('#verdict.well, .well[data-key="index"]')`)
+	c.putMany(20, "customers.n%d", `{"name":"N"}`)
+	c.shows("#verdict", "In trouble")
+	c.shows(`.trouble[data-key="index"]`, "It catches up once it works again")
 	c.inspect("overview-sink-down")
+	c.visit("/explain?key=customer:c1")
+	c.shows("#sinks", "is owed the newest")
+	c.inspect("explain-owed")
 	c.SetFault("index", false)
 	c.shows("#verdict", "In step")
 }

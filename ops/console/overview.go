@@ -2,6 +2,7 @@ package console
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/ratchet/ratchet/ops"
 )
@@ -11,10 +12,35 @@ type overview struct {
 	Now     sample
 	Charts  []chart
 	Buttons []Action
+
+	samples []sample
+}
+
+// A role is a heading over destinations.
+type role struct {
+	Title string
+	Nodes []ops.Destination
+}
+
+// Roles returns those that the program has.
+func (o overview) Roles() []role {
+	roles := []role{{"Sinks", o.Destinations("sink")}, {"Stores of views", o.Destinations("store")}, {"Lookups", o.Destinations("lookup")}}
+	return slices.DeleteFunc(roles, func(r role) bool { return len(r.Nodes) == 0 })
+}
+
+// Outlook says when a sink that is owed records will have caught up.
+func (o overview) Outlook(d ops.Destination) string {
+	switch {
+	case len(o.Instances) == 0:
+		return "It catches up once an instance runs."
+	case d.Down, d.Failing:
+		return "It catches up once it works again."
+	}
+	return outlook(o.samples, d.Name)
 }
 
 func (c *Console) overview(_ *http.Request, s snapshot) (view, error) {
-	page := overview{Status: s.Status, Now: s.samples[len(s.samples)-1], Buttons: c.actions, Charts: []chart{
+	page := overview{Status: s.Status, Now: s.samples[len(s.samples)-1], Buttons: c.actions, samples: s.samples, Charts: []chart{
 		plot("Changes taken in", "busy", s.samples, func(s sample) float64 { return s.In }, rate),
 		plot("Not yet delivered", "attention", s.samples, func(s sample) float64 { return s.Backlog }, whole),
 	}}
@@ -27,7 +53,7 @@ func pageOf(command []string) string {
 		return ""
 	}
 	switch command[0] {
-	case "dead", "waiting":
+	case "dead", "waiting", "vanished":
 		return "/" + command[0]
 	}
 	return "/#activities"

@@ -34,8 +34,9 @@ type frame struct {
 }
 
 var stateLevels = map[ops.State]ops.Level{
-	ops.Live: ops.Well, ops.InFlight: ops.Busy, ops.Waiting: ops.Attention, ops.Behind: ops.Attention, ops.Dead: ops.Trouble,
-	"done": ops.Well, "queued": ops.Busy, "running": ops.Busy,
+	ops.Live: ops.Well, ops.InFlight: ops.Busy, ops.Waiting: ops.Attention, ops.Behind: ops.Attention, ops.Vanished: ops.Attention,
+	ops.Dead: ops.Trouble,
+	"done":   ops.Well, "queued": ops.Busy, "running": ops.Busy,
 }
 
 func (c *Console) parseTemplates() map[string]*template.Template {
@@ -48,7 +49,7 @@ func (c *Console) parseTemplates() map[string]*template.Template {
 		"level": func(state ops.State) ops.Level { return stateLevels[state] },
 	}
 	parsed := map[string]*template.Template{}
-	for _, name := range []string{"overview", "list", "letter", "explain", "matches", "events", "problem"} {
+	for _, name := range []string{"overview", "list", "letter", "explain", "matches", "vanished", "events", "problem"} {
 		parsed[name] = template.Must(template.New("layout.html").Funcs(funcs).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html"))
 	}
 	return parsed

@@ -31,3 +31,23 @@ func (c *onCall) events() {
 	c.shows("#state", "cancelled")
 	c.until(`!document.querySelector("#steer")`)
 }
+
+func (c *onCall) vanished() {
+	c.Start()
+	c.putMany(1100, "customers.c%d", `{"name":"N"}`)
+	c.Await("customer.c1099", "name=N")
+	c.Settle(0, 0)
+	source, err := c.JS.Stream(c.ctx, "KV_shop")
+	c.Must(err)
+	c.Must(source.Purge(c.ctx))
+	c.visit("/")
+	c.shows("#findings", "1,100 records vanished")
+	c.inspect("overview-vanished")
+	c.click("#audit a")
+	c.rows(100)
+	c.click("#confirm summary")
+	c.inspect("vanished")
+	c.click("#confirm button")
+	c.shows("#list", "Nothing has vanished")
+	c.Await("customer.c1099", "")
+}

@@ -69,3 +69,36 @@ groups:
         annotations:
           summary: "{{ $labels.stream }} dropped up to {{ $value }} events before {{ $labels.consumer }} read them."
           description: Raise the stream's limits, have the publisher send the events again, then run `dropped accept`.
+
+      # By the count, since each retry makes a record's age start again.
+      - alert: RatchetSinkBehind
+        expr: max by (namespace, job, program, sink) (ratchet_owed{job=~".+"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.sink }} has been behind for 15 minutes, and is owed {{ $value }} records."
+          description: Run `status` to see whether it is down, slow, or refuses some. Nothing is lost, and the other sinks go on.
+
+      - alert: RatchetVanished
+        expr: max by (namespace, job, program) (ratchet_vanished{job=~".+"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} records have vanished, and their removal waits for you."
+          description: Run `vanished list`. Then restore the records, or run `vanished confirm`.
+
+      - alert: RatchetAuditOverdue
+        expr: min by (namespace, job, program) (ratchet_audit_age_seconds{job=~".+"}) > 2 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The audit has not ended a pass for {{ $value | humanizeDuration }}."
+          description: Run `status` to see how far this pass is. Whatever was missed stays wrong until it ends.
+
+      - alert: RatchetAuditMended
+        expr: >-
+          max by (namespace, job, program) (ratchet_audit_mended{job=~".+"})
+          > max by (namespace, job, program) (ratchet_audit_mended{job=~".+"} offset 1h)
+        labels: {severity: info}
+        annotations:
+          summary: The audit has mended records in the last hour.
+          description: That is expected after a deploy that changes what is sent. Otherwise `status` and the log point to the cause.
