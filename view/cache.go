@@ -6,9 +6,9 @@ import (
 	"sync"
 )
 
-// On NATS KV a read costs nearly as much as a write, so a view guesses that a model is as it last wrote it.
-// A guess is only ever the base of a conditional write: if that fails, or there is nothing to write, the model
-// is read after all. Databases read in bulk, and would gain little.
+// On NATS KV a read costs nearly as much as a write, so a view guesses that a model is as it last wrote it,
+// and that a create finds none. A guess is only ever the base of a conditional write: if that fails, or there
+// is nothing to write, the model is read after all. Databases read in bulk, and would gain little.
 const (
 	// cacheBytes is for all of a process's views together.
 	cacheBytes = 16 << 20
@@ -41,6 +41,8 @@ type cached struct {
 	size, footprint int
 }
 
+var noModel = &state{}
+
 // cache is one view's part of lastWritten. A nil cache keeps nothing.
 type cache struct {
 	// missRate is the share of recent guesses that were of no use, or would have been: other instances write
@@ -56,7 +58,11 @@ func (c *cache) guess(drafts []draft) (useful bool) {
 	lastWritten.Lock()
 	defer lastWritten.Unlock()
 	for i := range drafts {
-		drafts[i].guess = lastWritten.models[cacheKey{c, drafts[i].id}]
+		d := &drafts[i]
+		d.guess = lastWritten.models[cacheKey{c, d.id}]
+		if d.guess.state == nil && d.changes[0].kind == create {
+			d.guess.state = noModel
+		}
 	}
 	return c.missRate <= maxMissRate
 }
@@ -91,6 +97,18 @@ func (c *cache) learn(drafts []draft) {
 		}
 		lastWritten.bytes -= model.footprint
 		delete(lastWritten.models, key)
+	}
+}
+
+// release leaves the room to other views.
+func (c *cache) release() {
+	lastWritten.Lock()
+	defer lastWritten.Unlock()
+	for key, model := range lastWritten.models {
+		if key.owner == c {
+			lastWritten.bytes -= model.footprint
+			delete(lastWritten.models, key)
+		}
 	}
 }
 

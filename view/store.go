@@ -56,7 +56,7 @@ func (v *View[M]) loadCheaply(ctx context.Context, drafts []draft) error {
 		switch {
 		case !useful || d.guess.state == nil:
 			unknown = append(unknown, d)
-		case witness == nil:
+		case witness == nil && d.guess.state != noModel:
 			witness, unknown = d, append(unknown, d)
 		default:
 			known = append(known, d)
@@ -65,7 +65,7 @@ func (v *View[M]) loadCheaply(ctx context.Context, drafts []draft) error {
 	if err := loadDrafts(ctx, peeker.Peek, peeked, unknown); err != nil || len(known) == 0 {
 		return err
 	}
-	if witness.record.Version != witness.guess.version || size(witness.record) != witness.guess.size {
+	if witness != nil && (witness.record.Version != witness.guess.version || size(witness.record) != witness.guess.size) {
 		return loadDrafts(ctx, peeker.Peek, peeked, known)
 	}
 	for _, d := range known {
@@ -85,6 +85,9 @@ func pointers(drafts []draft) []*draft {
 type loadFunc func(context.Context, []string) ([]storage.Record, error)
 
 func loadDrafts(ctx context.Context, load loadFunc, from origin, drafts []*draft) error {
+	if len(drafts) == 0 {
+		return nil
+	}
 	ids := make([]string, len(drafts))
 	for i, d := range drafts {
 		ids[i] = d.id

@@ -123,6 +123,7 @@ func New[M any](engine *ratchet.Engine, config Config) *View[M] {
 		defer v.running.Store(false)
 		v.sweepWaiting(stop)
 	})
+	v.engine.AfterDrain(v.cache.release)
 	v.counts = v.engine.Declare(declared)
 	v.engine.Check(v.checkHandlers)
 	return v
