@@ -68,13 +68,16 @@ func parseEnvelope(data []byte) (e RawEvent, hasVersion bool, err error) {
 		}
 		return true
 	})
-	if hasVersion = version.Type != gjson.Null; hasVersion {
-		if e.Version, err = strconv.ParseInt(strings.TrimSuffix(identifier(version), ".0"), 10, 64); err != nil {
+	hasVersion = version.Type != gjson.Null
+	if hasVersion {
+		e.Version, err = strconv.ParseInt(strings.TrimSuffix(identifier(version), ".0"), 10, 64)
+		if err != nil {
 			return e, true, errors.New("version is not a 64-bit whole number")
 		}
 	}
 	if when.Type != gjson.Null && when.Raw != `""` {
-		if e.Time, err = time.Parse(time.RFC3339, when.Str); err != nil {
+		e.Time, err = time.Parse(time.RFC3339, when.Str)
+		if err != nil {
 			return e, hasVersion, errors.New("createdAt is not an RFC 3339 time, such as 2006-01-02T15:04:05Z")
 		}
 	}

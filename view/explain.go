@@ -54,7 +54,8 @@ func (s *state) explain() core.Explanation {
 		e.Facts = append(e.Facts, core.Fact{Name: name, Value: fmt.Sprintf(format, args...)})
 	}
 	if !s.live() {
-		if e.State = "deleted"; s.Deleted == nil {
+		e.State = "deleted"
+		if s.Deleted == nil {
 			e.State = "waiting"
 		}
 		if s.waiting() {

@@ -3,6 +3,7 @@ package view_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -18,6 +19,10 @@ import (
 // Package viewtest tries every permutation through Apply. This goes through the stream: three engines share
 // the consumer, one of them crashes, and both the models and the hook's index must come out right.
 func TestShuffledStreamOnConcurrentEngines(t *testing.T) {
+	t.Parallel()
+	// The cases mostly wait for a lease to end, so all run at once, which t.Parallel would not let them.
+	var cases sync.WaitGroup
+	defer cases.Wait()
 	for name, open := range map[string]func(*testing.T) storage.Store{
 		"natskv": func(*testing.T) storage.Store { return nil },
 		"mongo":  func(t *testing.T) storage.Store { return mongo.New(testdb.Mongo(t), "accounts") },
@@ -27,8 +32,8 @@ func TestShuffledStreamOnConcurrentEngines(t *testing.T) {
 		},
 	} {
 		for seed := range uint64(2) {
-			t.Run(fmt.Sprint(name, "/seed ", seed), func(t *testing.T) {
-				r, x := newRig(t), &index{}
+			run := func(t *testing.T) {
+				r, x := newSerialRig(t), &index{}
 				config, proxy := view.Config{Store: open(t)}, r.Proxy()
 				instances := []*instance{newInstance(t, proxy.Connect(), config), r.instance(config), r.instance(config)}
 				var stops []func()
@@ -49,7 +54,8 @@ func TestShuffledStreamOnConcurrentEngines(t *testing.T) {
 					}
 					x.await(t, id, model)
 				}
-			})
+			}
+			cases.Go(func() { t.Run(fmt.Sprint(name, "/seed ", seed), run) })
 		}
 	}
 }

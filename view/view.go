@@ -88,7 +88,8 @@ func New[M any](engine *ratchet.Engine, config Config) *View[M] {
 		v.engine = core.Of(engine)
 	}
 	var err error
-	if v.schema, err = newSchema[M](); err != nil {
+	v.schema, err = newSchema[M]()
+	if err != nil {
 		v.fail(err)
 	}
 	if config.MaxModelBytes < 0 {

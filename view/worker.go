@@ -56,7 +56,8 @@ func (w *worker[M]) handle(ctx context.Context, batch *queue.Batch) {
 	tasks := make([]task, len(batch.Items))
 	var writing []*task
 	for i, item := range batch.Items {
-		if w.plan(&tasks[i], item); len(tasks[i].changes) > 0 {
+		w.plan(&tasks[i], item)
+		if len(tasks[i].changes) > 0 {
 			writing = append(writing, &tasks[i])
 		}
 	}

@@ -179,7 +179,8 @@ func (t *target) merge(s *state) (changed bool) {
 
 // encode replaces a draft's record with its successor.
 func (v *View[M]) encode(d *draft) (err error) {
-	if d.record, err = d.state.record(d.id, d.record.Version); err != nil {
+	d.record, err = d.state.record(d.id, d.record.Version)
+	if err != nil {
 		return errors.New("the model cannot be stored as JSON")
 	}
 	if size(d.record) > v.config.MaxModelBytes && compactSize(d.record) > v.config.MaxModelBytes {

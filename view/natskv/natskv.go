@@ -150,7 +150,8 @@ func (s *Store) Save(ctx context.Context, records []storage.Record) ([]storage.R
 		return nil, s.failed(err)
 	}
 	for n, i := range position {
-		if results[i].Version = seqs[n]; seqs[n] == 0 {
+		results[i].Version = seqs[n]
+		if seqs[n] == 0 {
 			results[i].Err = storage.ErrConflict
 		}
 	}
