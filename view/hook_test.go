@@ -177,3 +177,33 @@ func TestOvertakenFailureLeavesNoDeadLetter(t *testing.T) {
 	r.drained()
 	i.letters(0)
 }
+
+func TestInstanceThatWasCutOffTellsTheHookOfNoOldModel(t *testing.T) {
+	r, x := newRig(t), &index{}
+	written, resume := make(chan struct{}), make(chan struct{})
+	proxy := r.Proxy()
+	cutOff := newInstance(t, proxy.Connect(), view.Config{Store: &spy{Store: r.store(), afterSave: func([]string) error {
+		proxy.Cut()
+		close(written)
+		<-resume
+		return nil
+	}}})
+	cutOff.OnChange(x.hook)
+	stop := cutOff.run()
+	term := cutOff.core().Env().Lease.Term()
+	r.publish(event("create", "a", 1, `{"name":"old"}`))
+	<-written
+
+	survivor := r.instance(view.Config{})
+	survivor.OnChange(x.hook)
+	survivor.run()
+	r.publish(event("update", "a", 2, `{"name":"new"}`))
+	x.await(t, "a", "new@2 0@0")
+	ratchettest.Until(t, "the lease has lapsed", func() bool { return !term.Holds() })
+	before := len(x.calls("a"))
+	close(resume)
+	stop()
+	if late := x.calls("a")[before:]; slices.Contains(late, "old@1 0@0") {
+		t.Errorf("after the newer model, the hook saw %q", late)
+	}
+}

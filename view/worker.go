@@ -81,7 +81,7 @@ func (w *worker[M]) handle(ctx context.Context, batch *queue.Batch) {
 	following.Go(func() {
 		w.findHookLetters(ctx, targetsOf(slow))
 		inParallel(slow, hooksAtOnce, func(t *task) {
-			w.follow(ctx, t)
+			w.follow(ctx, batch, t)
 			batch.Done(t.item)
 		})
 	})
@@ -213,7 +213,7 @@ func (t *task) later(reason queue.Reason) {
 }
 
 // follow runs a model's hook, or replays a dead letter.
-func (w *worker[M]) follow(ctx context.Context, t *task) {
+func (w *worker[M]) follow(ctx context.Context, batch *queue.Batch, t *task) {
 	reason, work := queue.Retry, w.runHook
 	if t.replayed() {
 		reason = queue.Replay
@@ -221,7 +221,8 @@ func (w *worker[M]) follow(ctx context.Context, t *task) {
 	if t.id == "" {
 		work = w.replay
 	}
-	if queue.Closed(w.queue.Hurry()) {
+	// Once the lease has lapsed, another instance may have told the hook of a newer model, and would not do so again.
+	if queue.Closed(w.queue.Hurry()) || !batch.Ticket.Held() {
 		t.later(reason)
 	} else if err := work(ctx, t); err != nil {
 		if t.attempt == 0 && !errors.Is(err, errOvertaken) {
