@@ -40,6 +40,11 @@ linters:
               desc: the library knows nothing of the services built on it
             - pkg: github.com/ratchet/ratchet/lfx
               desc: the library knows nothing of LFX
+        programs:
+          files: ["**/voting/**", "**/lfx/**", "**/examples/**", "**/cmd/**", "!$test"]
+          deny:
+            - pkg: github.com/ratchet/ratchet/internal
+              desc: a program uses the public API alone
     nolintlint:
       require-explanation: true
       require-specific: true

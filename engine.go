@@ -2,12 +2,14 @@ package ratchet
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ratchet/ratchet/internal/core"
+	"github.com/ratchet/ratchet/internal/store"
 )
 
 // Config describes one program. All of its instances use the same.
@@ -61,8 +63,27 @@ func New(js jetstream.JetStream, config Config) (*Engine, error) {
 // mistake in a declaration, or when the connection is closed for good. An engine runs once.
 func (e *Engine) Run(ctx context.Context) error { return core.Of(e).Run(ctx) }
 
-// Logger returns Config.Logger, or its default.
-func (e *Engine) Logger() *slog.Logger { return core.Of(e).Config().Logger }
+// Config returns the engine's configuration, with its defaults filled in.
+func (e *Engine) Config() Config { return Config(core.Of(e).Config()) }
+
+// Read returns the newest value of a key in a KV bucket, [ErrDeleted] if that is a delete, or [ErrNotFound].
+// It sees every write that was acknowledged before the call, where a KV client's Get may be answered by a replica or
+// a mirror that lags. Use it in a handler that decides on what it reads.
+func (e *Engine) Read(ctx context.Context, bucket, key string) ([]byte, error) {
+	if !store.ValidName(bucket) || !store.ValidKey(key) {
+		return nil, Permanent(errors.New("ratchet: that is no valid bucket and key"))
+	}
+	switch entries, err := core.Of(e).Bucket(bucket).GetFresh(ctx, key); {
+	case err != nil:
+		return nil, err
+	case entries[0].Seq == 0:
+		return nil, ErrNotFound
+	case entries[0].Deleted:
+		return nil, ErrDeleted
+	default:
+		return entries[0].Data, nil
+	}
+}
 
 // Ready returns nil while the engine can work, or else why it cannot.
 // A sink that is down leaves it ready: another instance would do no better.

@@ -44,7 +44,7 @@ func New(e *ratchet.Engine, conn *nats.Conn, opts Options) *Platform {
 		}
 		return ratchet.NewRequestSink(e, name, confirm)
 	}
-	p := &Platform{log: e.Logger(), index: sink(IndexSink), access: sink(AccessSink)}
+	p := &Platform{log: e.Config().Logger, index: sink(IndexSink), access: sink(AccessSink)}
 	p.index.LimitAudit(auditRate)
 	p.access.LimitAudit(auditRate)
 	if !opts.PassIDs {

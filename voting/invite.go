@@ -65,7 +65,7 @@ func InviteGuests(e *ratchet.Engine, conn *nats.Conn, baseURL string) func(*ratc
 
 func inviteGuests(e *ratchet.Engine, invites lfx.Invites, baseURL string) func(*ratchet.Builder, Response) error {
 	v := &inviter{
-		buckets: bucketsOf(e), auth: lfx.Auth{Conn: invites.Conn}, invites: invites,
+		buckets: buckets{e, invites.Conn}, auth: lfx.Auth{Conn: invites.Conn}, invites: invites,
 		baseURL: strings.TrimRight(baseURL, "/"), turns: semaphore.NewWeighted(lfx.MaxQueuedInvites),
 	}
 	guests := inbox.New(e, inbox.Config[guest]{

@@ -18,9 +18,8 @@ import (
 type use uint8
 
 const (
-	unused use = iota
 	// wanted says that the child's state has the need, and kept that an edge which stays has the link.
-	wanted
+	wanted use = iota + 1
 	kept
 )
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -59,6 +60,7 @@ type Engine struct {
 	mistakes     []error
 	checks       []func() error
 
+	buckets sync.Map
 	started atomic.Pointer[time.Time]
 	stopped atomic.Bool
 }
@@ -102,6 +104,15 @@ func (e *Engine) Env() queue.Env { return e.env }
 
 // Wire returns the client for store.Bucket and other pipelined requests.
 func (e *Engine) Wire() *wire.Client { return e.wire }
+
+// Bucket returns a KV bucket, which remembers how it can be read.
+func (e *Engine) Bucket(name string) *store.Stream {
+	bucket, found := e.buckets.Load(name)
+	if !found {
+		bucket, _ = e.buckets.LoadOrStore(name, store.Bucket(e.env.JS, e.wire, name))
+	}
+	return bucket.(*store.Stream) //nolint:forcetypeassert // stored above
+}
 
 // Notes returns the store of waiting notes and dead letters.
 func (e *Engine) Notes() *notes.Store { return e.notes }

@@ -146,7 +146,7 @@ func (d *draft) foreignHoldings(p *plan) (foreign []reconcile.Holding) {
 			continue
 		case targeted && known && (target == "" || d.notice.Destinations != nil && !slices.Contains(d.notice.Destinations, h.Sink)):
 			continue
-		case changed && !(h.Gone && !p.Next.Live):
+		case changed && (!h.Gone || p.Next.Live):
 			h.Print = 0
 		}
 		foreign = append(foreign, h)
