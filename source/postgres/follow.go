@@ -14,6 +14,11 @@ type transaction struct {
 	open bool
 	// watermark says that it is the one that the reading waits for.
 	watermark bool
+	// The rest is for its receipts.
+	marks      []string
+	noted      []notedChange
+	tooMany    bool
+	unfollowed string
 }
 
 // streamedTable is a table as the stream last described it.
@@ -37,12 +42,17 @@ func (s *session) take(ctx context.Context, e event) error {
 	case *pglogrepl.CommitMessage:
 		s.tx.open = false
 		s.advance(m.TransactionEndLSN, m.CommitTime)
+		s.issueReceipts()
 		if s.tx.watermark {
 			return s.finishReading(ctx)
 		}
 	case *pglogrepl.LogicalDecodingMessage:
-		if m.Transactional && m.Prefix == watermarkPrefix && s.reading != nil && string(m.Content) == s.reading.id {
+		switch id := string(m.Content); {
+		case !m.Transactional:
+		case m.Prefix == watermarkPrefix && s.reading != nil && id == s.reading.id:
 			s.tx.watermark = true
+		case m.Prefix == s.markPrefix():
+			s.tx.marks = append(s.tx.marks, id)
 		}
 	case *pglogrepl.RelationMessage:
 		s.relations[m.RelationID] = &streamedTable{RelationMessage: m}
@@ -109,6 +119,7 @@ func (s *session) takeChange(ctx context.Context, oid uint32, before, after *pgl
 	}
 	if t.layout == nil {
 		t.mirror.distrust()
+		s.tx.unfollowed = t.mirror.name
 		return nil
 	}
 	old := values(before)
@@ -142,6 +153,7 @@ func (s *session) takeChange(ctx context.Context, oid uint32, before, after *pgl
 func (s *session) add(c *change) {
 	c.position, c.xid = s.tx.position, s.tx.xid
 	c.row = c.fit(s.writer.limit)
+	s.tx.note(c.key)
 	s.batch = append(s.batch, c)
 	s.batchSize += len(c.columns)
 }
@@ -168,6 +180,7 @@ func (s *session) truncate(ctx context.Context, m *mirror) error {
 	if err != nil {
 		return err
 	}
+	s.tx.tooMany = true
 	m.truncations++
 	m.Truncated, m.Wanted, m.wantedBytes = s.tx.position, nil, 0
 	return s.writer.remove(ctx, leftovers{prefix: m.prefix, through: through, below: s.tx.position, xid: s.tx.xid, largest: m.Largest})

@@ -23,6 +23,7 @@ const part = "postgres"
 
 // Source mirrors tables of one database. An engine can have one.
 type Source struct {
+	public *ratchet.Engine
 	engine *core.Engine
 	env    queue.Env
 	bucket *store.Stream
@@ -34,7 +35,7 @@ type Source struct {
 // reach the primary server directly. New does no I/O, and the engine's Run returns any mistake.
 func New(engine *ratchet.Engine, address string) *Source {
 	e := core.Of(engine)
-	s := &Source{engine: e, env: e.Env(), bucket: store.Bucket(e.Env().JS, e.Wire(), e.Config().Bucket)}
+	s := &Source{public: engine, engine: e, env: e.Env(), bucket: store.Bucket(e.Env().JS, e.Wire(), e.Config().Bucket)}
 	if core.Extension(e, func(*core.Engine) *Source { return s }) != s {
 		e.Reject("an engine can have only one PostgreSQL source: give each database an engine and a bucket of its own")
 	}

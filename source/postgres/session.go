@@ -12,6 +12,7 @@ import (
 
 	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/retry"
+	"github.com/ratchet/ratchet/internal/store"
 )
 
 // session is one unbroken run of the source. After any failure a new one starts from the stored progress.
@@ -33,6 +34,7 @@ type session struct {
 	tx        transaction
 	batch     []*change
 	batchSize int
+	receipts  []store.Write
 	// reached and asOf become the progress's LSN and AsOf once the batch is written.
 	reached pglogrepl.LSN
 	asOf    time.Time
@@ -178,7 +180,7 @@ func (s *session) adopt(found *survey) {
 	}
 }
 
-// flush writes the batch.
+// flush writes the batch, and then the receipts.
 func (s *session) flush(ctx context.Context) error {
 	keys := byKey(s.batch)
 	if err := s.writer.apply(ctx, keys); err != nil {
@@ -194,7 +196,7 @@ func (s *session) flush(ctx context.Context) error {
 		}
 	}
 	s.batch, s.batchSize = nil, 0
-	return nil
+	return s.storeReceipts(ctx)
 }
 
 // checkpoint stores the progress, and only then lets the server forget what came before it.
