@@ -50,7 +50,7 @@ func main() {
 	flag.Parse()
 	wanted := must(regexp.Compile(*pattern))
 	var bars []bar
-	for _, c := range slices.Concat(syncCases(), viewCases(), inboxCases(), opsCases(), searchCases(), accessCases()) {
+	for _, c := range slices.Concat(syncCases(), viewCases(), inboxCases(), opsCases(), searchCases(), tableCases(), accessCases()) {
 		if wanted.MatchString(c.name) && (*long || !c.long) {
 			bars = append(bars, measure(c)...)
 		}
