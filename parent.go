@@ -27,6 +27,11 @@ type Share[T any, S comparable] struct {
 	Revokes func(old, now S) bool
 }
 
+// ShareAll is the Share of a parent whose children may depend on the whole record.
+func ShareAll[T comparable]() Share[T, T] {
+	return Share[T, T]{From: func(record T) T { return record }}
+}
+
 // Parent is a synced type that others can need.
 type Parent[S comparable] struct {
 	kind *entity.Kind
@@ -44,7 +49,7 @@ func SyncParent[T any, S comparable](e *Engine, declared Entity[T], share Share[
 	values, _ := lru.New[string, S](1024) // fails only for a size below 1
 	p := &Parent[S]{values: values}
 	p.kind = declared.kind(e, func(record T) (string, error) {
-		return p.encode(func() (shared S) {
+		return encodeShare(func() (shared S) {
 			if share.From != nil {
 				shared = share.From(record)
 			}
@@ -53,7 +58,7 @@ func SyncParent[T any, S comparable](e *Engine, declared Entity[T], share Share[
 	})
 	p.kind.Sharing = &entity.Sharing{
 		Malformed: func(last string, value []byte) (string, error) {
-			return p.encode(func() S {
+			return encodeShare(func() S {
 				shared, _ := p.decode(last) // zero if S has changed shape since
 				if share.Malformed != nil {
 					shared = share.Malformed(shared, value)
@@ -102,7 +107,7 @@ func (p *Parent[S]) Require(b *Builder, id string) error {
 	return err
 }
 
-func (p *Parent[S]) encode(pick func() S) (_ string, err error) {
+func encodeShare[S any](pick func() S) (_ string, err error) {
 	defer retry.Recover(&err)
 	shared := pick()
 	data, err := lossless.Marshal(shared)
@@ -117,7 +122,7 @@ func (p *Parent[S]) decode(stored string) (shared S, err error) {
 	if ok || stored == "" {
 		return shared, nil
 	}
-	if err := unmarshalSafely(stored, &shared); err != nil {
+	if err := unmarshalSafely([]byte(stored), &shared); err != nil {
 		return shared, fmt.Errorf("the stored share of a %s is not a %T yet: the audit stores it anew", p.kind.Name, shared)
 	}
 	if len(stored) <= maxCachedShare {
@@ -128,7 +133,7 @@ func (p *Parent[S]) decode(stored string) (shared S, err error) {
 
 const maxCachedShare = 4 << 10
 
-func unmarshalSafely[S any](stored string, into *S) (err error) {
+func unmarshalSafely[S any](stored []byte, into *S) (err error) {
 	defer retry.Recover(&err)
-	return lossless.Unmarshal([]byte(stored), into)
+	return lossless.Unmarshal(stored, into)
 }

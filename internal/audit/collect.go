@@ -97,6 +97,9 @@ func (w *walk) tidy(ctx context.Context) error {
 	if err := w.compactEdges(ctx); err != nil {
 		return err
 	}
+	if err := w.tidyChildren(ctx); err != nil {
+		return err
+	}
 	for _, filter := range []string{entity.CheckPrefix + ">", releasedProgress + "*", releasedProof} {
 		if err := w.env.State.Scan(ctx, filter, 0, func(page []store.Entry) error {
 			var seqs []uint64

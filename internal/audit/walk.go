@@ -152,6 +152,9 @@ func (w *walk) visitStates(ctx context.Context, page []store.Entry) error {
 			}
 		}
 	}
+	if err := w.findMissingChildren(ctx, keys, states); err != nil {
+		return err
+	}
 	return w.examine(ctx, keys, states)
 }
 

@@ -58,6 +58,8 @@ func (s *Syncer) handle(ctx context.Context, items *queue.Batch, from *backlog, 
 		w.kind, w.id = s.Route(item.Key)
 		if w.kind == nil {
 			b.postpone(w)
+		} else if w.asked.onlyRegrouped {
+			b.putOff(w)
 		} else if w.isParent() && from == nil {
 			s.planning.Store(item.Key, make(chan struct{}))
 		}
@@ -87,7 +89,7 @@ func (b *batch) runRounds(ctx context.Context) {
 		}
 		ready := gate.sift(open)
 		switch {
-		case ctx.Err() != nil || b.hurried() || len(ready) == 0 && time.Since(progress) > pausedLimit:
+		case ctx.Err() != nil || b.hurried() || len(ready) == 0 && time.Since(progress) > pausedLimit && !slices.ContainsFunc(open, (*work).gathering):
 			b.postpone(open...)
 		case len(ready) == 0:
 			gate.wait(ctx)
@@ -111,6 +113,7 @@ func (b *batch) round(ctx context.Context, works []*work) (err error) {
 		for _, w := range works {
 			if err != nil && w.phase != handed {
 				w.phase, w.fresh = toRead, true
+				b.budget.releaseChildren(w) // they are read after the state
 			}
 		}
 	}()
@@ -163,6 +166,7 @@ func (b *batch) blindRound(ctx context.Context, works []*work) error {
 			w.phase, w.marker = toPlan, found.markers[i]
 		case !w.mayBeClaimed:
 			w.phase = toRead
+			b.budget.releaseChildren(w)
 		}
 	}
 	if err := b.take(ctx, found); err != nil {

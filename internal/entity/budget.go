@@ -12,7 +12,7 @@ const (
 )
 
 // budget counts those bytes. A decoded record is held only while it is built.
-type budget struct{ loaded, built atomic.Int64 }
+type budget struct{ loaded, built, children atomic.Int64 }
 
 func (b *budget) holdLoaded(w *work, bytes int) {
 	w.loaded += bytes
@@ -30,6 +30,7 @@ func (b *budget) releasePlan(w *work) {
 // release drops all that the work holds.
 func (b *budget) release(w *work) {
 	b.releasePlan(w)
+	b.releaseChildren(w)
 	if w.loaded > 0 {
 		b.loaded.Add(-int64(w.loaded))
 		w.loaded, w.newest, w.older, w.confirmed = 0, nil, nil, false

@@ -16,6 +16,7 @@ import (
 // world answers what a build asks. An error ends the build.
 type world interface {
 	parent(kind *Kind, id string) (*parent, error)
+	children(kind *Kind, parent string) (*brood, error)
 	answer(l *Lookup, key string) (*answer, error)
 }
 

@@ -33,6 +33,8 @@ func (b *batch) planAndClaim(ctx context.Context, works []*work, blind bool) ([]
 			w.phase = toRead
 		case unplanned:
 			b.postpone(w)
+		case w.asked.onlyRegrouped && w.seq == 0 && w.newest == nil:
+			b.hand(w, unchanged) // children may name a parent that never comes
 		case !w.idle():
 			claiming = append(claiming, w)
 		case w.fresh:
@@ -63,7 +65,8 @@ func (w *work) insistOnShare() {
 // idle reports whether the plan needs no write at all.
 func (w *work) idle() bool {
 	return !w.sendsNow() && !w.storesShare && !w.mayBeClaimed && w.Next.Same(&w.stored) && !w.prior.Interrupted && !w.lost &&
-		!w.renotes() && !slices.ContainsFunc(w.Next.Needs, w.links) &&
+		!w.asked.regrouped && // only a claim fails that of another instance, which has read the children earlier
+		len(w.asked.misplaced) == 0 && !w.renotes() && !slices.ContainsFunc(w.Next.Needs, w.links) &&
 		(len(w.parents) == 0 || len(w.item.Requests) == 0) // only a claim checks a cached parent
 }
 

@@ -28,7 +28,7 @@ func (b *batch) commit(ctx context.Context, wave []*queue.Item) error {
 		return err
 	}
 	// The correction is last, because it may let others have the record.
-	for _, step := range []func(context.Context, []*work) error{b.putMarkers, b.putNotes, b.scheduleWakes, b.scheduleProbes, b.correctClaims} {
+	for _, step := range []func(context.Context, []*work) error{b.putMarkers, b.putNotes, b.scheduleWakes, b.askParents, b.scheduleProbes, b.correctClaims} {
 		if err := step(ctx, works); err != nil {
 			return err
 		}

@@ -64,7 +64,7 @@ func (d *draft) classify(p *plan) Finding {
 	switch {
 	case p.in.Revoked:
 		return Revoked
-	case p.in.Newest == reconcile.Revision{} && p.in.MayBeLive() && validID(d.id):
+	case p.in.Newest == reconcile.Revision{} && (p.in.MayBeLive() || next.Child.Counts()) && validID(d.id):
 		return Vanished
 	case p.revokes && p.Action == reconcile.Put && (differs || unsent):
 		return Revoked

@@ -120,6 +120,11 @@ func (s *Syncer) dryRun(ctx context.Context, found *reading, patience time.Durat
 	p, gate := s.newPlanner(ctx, nil, new(budget), deliver.Background), newGate(patience)
 	p.dry = true
 	defer gate.close()
+	defer func() {
+		for _, w := range found.works {
+			p.budget.releaseChildren(w)
+		}
+	}()
 	for works := slices.Clone(found.works); len(works) > 0; {
 		ready := gate.sift(works)
 		if len(ready) == 0 {

@@ -54,6 +54,8 @@ type draft struct {
 	// record is the decoded revision that was built, and shared what it shares if it is a parent.
 	record Record
 	shared string
+	// placed is where a child's newest revision that decodes belongs.
+	placed *reconcile.Membership
 	// builds has the builders of the record as updated and as created.
 	builds [2]*Builder
 }
@@ -90,6 +92,7 @@ func (d *draft) newPlan() *plan {
 func (d *draft) leaveAlone(finding Finding) *plan {
 	p := d.newPlan()
 	p.finding, p.foreign, p.Next = finding, d.prior.Sinks, d.prior
+	d.planMembership(p, d.prior.Child)
 	return p
 }
 
@@ -133,7 +136,12 @@ var errBadID = retry.Permanent(fmt.Errorf("the key's ID must be a valid KV key o
 
 func (d *draft) build(ctx context.Context, p *plan, r *revision) (err error) {
 	d.builds = [2]*Builder{}
-	if d.record, err = r.decode(d.kind); err != nil {
+	if d.record, err = r.decode(d.kind); errors.Is(err, flat.ErrDeleted) {
+		return cmp.Or(d.place(nil), err)
+	} else if err != nil {
+		return err
+	}
+	if err := d.place(d.record); err != nil {
 		return err
 	}
 	if d.isParent() {
@@ -234,6 +242,7 @@ func (d *draft) decide(ctx context.Context, p *plan) (err error) {
 	if d.isParent() {
 		d.planShare(p)
 	}
+	d.planMembership(p, d.placed)
 	return nil
 }
 

@@ -84,12 +84,14 @@ func (p *planner) planAll(ctx context.Context, works []*work) error {
 	}
 	for works = inPhase(works, toPlan); len(works) > 0; works = inPhase(works, toPlan) {
 		var malformed []*work
+		var wants []want
 		var later <-chan struct{}
 		for i, a := range p.attemptAll(ctx, works) {
 			w := works[i]
 			switch pause, isPause := errors.AsType[pauseError](a.err); {
 			case a.err == nil:
 				w.phase, w.plan, w.built = planned, a.plan, a.plan.bytes
+				p.budget.releaseChildren(w)
 			case isPause:
 				w.phase, w.pausedOn = paused, pause.until
 				if w.pausedSince.IsZero() {
@@ -102,9 +104,13 @@ func (p *planner) planAll(ctx context.Context, works []*work) error {
 				w.phase, w.pausedOn = paused, later
 			case errors.Is(a.err, errNoHistory):
 				malformed = append(malformed, w)
+			default:
+				if unread, ok := errors.AsType[unreadChildrenError](a.err); ok {
+					wants = append(wants, want{w, unread.kind})
+				}
 			}
 		}
-		if err := cmp.Or(ctx.Err(), p.readParents(ctx), p.loadHistory(ctx, malformed)); err != nil {
+		if err := cmp.Or(ctx.Err(), p.readParents(ctx), p.readChildren(ctx, wants), p.loadHistory(ctx, malformed)); err != nil {
 			return err
 		}
 	}

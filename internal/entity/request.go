@@ -32,6 +32,10 @@ const (
 	woken queue.Reason = "wake"
 	// reshare stores a parent's share again: a child has found it missing or behind for too long.
 	reshare queue.Reason = "reshare"
+	// regroup says that the record's children have changed.
+	regroup queue.Reason = "regroup"
+	// rejoin is Mend for a child whose entry is wrong under the parent whose ID is in Data.
+	rejoin queue.Reason = "rejoin"
 	// due is for an entry in a backlog.
 	due queue.Reason = "due"
 	// answered has a lateAnswer in Data.
@@ -64,12 +68,17 @@ type asked struct {
 	// unlinked names the needs that the record has no edge to.
 	unlinked []string
 	answers  []lateAnswer
+	// regrouped says that its children have changed, and onlyRegrouped that there is no other reason.
+	regrouped, onlyRegrouped bool
+	// misplaced lists the parents under which a child's entry is wrong.
+	misplaced []string
 	// postponed is how often the item has been put off.
 	postponed int
 }
 
 func askedOf(item *queue.Item, now reconcile.Time) asked {
 	a := asked{delivered: len(item.Deliveries) > 0, onlyAudit: len(item.Deliveries) == 0}
+	a.onlyRegrouped = !a.delivered && len(item.Requests) > 0
 	a.redelivered = slices.ContainsFunc(item.Deliveries, func(d queue.Delivery) bool { return d.Deliveries > 1 })
 	for _, r := range item.Requests {
 		a.add(r, now)
@@ -79,7 +88,8 @@ func askedOf(item *queue.Item, now reconcile.Time) asked {
 
 func (a *asked) add(r queue.Request, now reconcile.Time) {
 	a.postponed, a.askAfter = max(a.postponed, r.Attempt), max(a.askAfter, min(reconcile.Time(r.Since), now))
-	a.onlyAudit = a.onlyAudit && slices.Contains([]queue.Reason{Mend, MendResync, Requeue, Relink}, r.Reason)
+	a.onlyAudit = a.onlyAudit && slices.Contains([]queue.Reason{Mend, MendResync, Requeue, Relink, rejoin}, r.Reason)
+	a.onlyRegrouped = a.onlyRegrouped && r.Reason == regroup
 	switch r.Reason {
 	case queue.Replay:
 		a.force, a.replayed, a.askAfter = max(a.force, reconcile.Replay), true, now
@@ -97,6 +107,10 @@ func (a *asked) add(r queue.Request, now reconcile.Time) {
 		a.retried = true
 	case reshare:
 		a.reshare = true
+	case regroup:
+		a.regrouped = true
+	case rejoin:
+		a.misplaced = append(a.misplaced, string(r.Data))
 	case Requeue:
 		a.requeue = true
 	case woken, Relink:

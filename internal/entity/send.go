@@ -109,6 +109,9 @@ func (b *batch) launch(ctx context.Context, works []*work) error {
 	if err := b.putShares(ctx, slices.DeleteFunc(slices.Clone(works), func(w *work) bool { return !w.storesShare })); err != nil {
 		return err
 	}
+	if err := b.putChildren(ctx, works); err != nil {
+		return err
+	}
 	tracer := telemetry.NewTracer()
 	parcels := map[*deliver.Line][]*deliver.Parcel{}
 	var sending []*work

@@ -39,6 +39,8 @@ type Kind struct {
 	Observe func(context.Context, Event)
 	// Sharing is set for a parent.
 	Sharing *Sharing
+	// Child is set for a type that its parents read.
+	Child *Child
 
 	counts *telemetry.Type
 	span   string
@@ -79,6 +81,7 @@ type Syncer struct {
 	slowBuilds *backlog
 
 	shares *lru.Cache[string, storedShare]
+	crowds crowds
 	// planning holds, for each parent in a batch, a channel that closes when its share is up to date.
 	planning sync.Map
 	// stuck holds the key and revision of each call of user code that was given up on, and has yet to return.
@@ -103,7 +106,7 @@ func Declared(e *core.Engine) *Syncer {
 }
 
 func newSyncer(e *core.Engine) *Syncer {
-	s := &Syncer{engine: e, config: e.Config(), env: e.Env(), log: e.Env().Log, shares: newCache[storedShare]()}
+	s := &Syncer{engine: e, config: e.Config(), env: e.Env(), log: e.Env().Log, shares: newCache[storedShare](), crowds: newCrowds()}
 	s.reader = bucket.NewReader(e)
 	s.source = s.reader.Stream
 	if s.config.Markers != "" {

@@ -52,6 +52,10 @@ type facts struct {
 	// newest is nil when the source has no such key. older is set once the key's history has been read.
 	newest *revision
 	older  []*revision
+	// family is nil until a build has asked for the record's children.
+	family *family
+	// told lists the parents under which this batch may have written a child's entry.
+	told []string
 
 	// impatient says not to wait for a lookup or a parent any longer.
 	impatient bool

@@ -81,6 +81,8 @@ type State struct {
 	// Share is what a parent's children were last told, and Shared what its good revision shares.
 	Share  *Share `json:"share,omitempty"`
 	Shared string `json:"shared,omitempty"`
+	// Child is what a child's parent is told.
+	Child *Membership `json:"child,omitempty"`
 }
 
 // Claim says who wrote a state.
@@ -164,7 +166,7 @@ func (s *State) Same(prior *State) bool {
 	return s.Seen == prior.Seen && s.Reason == prior.Reason && s.Built() == prior.Built() && s.Deleted == prior.Deleted &&
 		s.Live == prior.Live && slices.Equal(s.Needs, prior.Needs) && slices.Equal(s.Sinks, prior.Sinks) &&
 		s.Tracked == prior.Tracked && s.Answers == prior.Answers && s.Retry == prior.Retry &&
-		s.Dirty == prior.Dirty && s.Waits == prior.Waits && s.Share == prior.Share && !prior.Interrupted
+		s.Dirty == prior.Dirty && s.Waits == prior.Waits && s.Share == prior.Share && s.Child.Same(prior.Child) && !prior.Interrupted
 }
 
 // Distrust voids all that the state says of the sinks: some send may be missing, or may yet land.
