@@ -61,6 +61,7 @@ type draft struct {
 }
 
 func (d *draft) plan(ctx context.Context) (*plan, error) {
+	defer func() { d.record = nil }() // the plan keeps the draft for as long as a sink takes
 	p := d.newPlan()
 	if err := d.buildNewestGood(ctx, p); err != nil {
 		return nil, err
