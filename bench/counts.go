@@ -48,7 +48,7 @@ func costOfCounts(r *rig, records int) []countsCost {
 	serving := r.spawn(must(os.Executable()), environ)
 	console := r.spawn(must(os.Executable()), environ, "console", "--port", consolePort)
 	scrape := func() bool {
-		return pageHolds("http://127.0.0.1:"+port+"/metrics", `ratchet_dead{type="order"} `+strconv.FormatFloat(float64(records/2), 'g', -1, 64))
+		return pageHolds("http://127.0.0.1:"+port+"/metrics", `ratchet_dead{program="shop",type="order"} `+strconv.FormatFloat(float64(records/2), 'g', -1, 64))
 	}
 	overview := func() bool { return pageHolds("http://127.0.0.1:"+consolePort, "dead letters") }
 	until("the service and the console", func() bool { return scrape() && overview() })

@@ -5,7 +5,6 @@ import (
 	"unicode"
 
 	"github.com/ratchet/ratchet"
-	"github.com/ratchet/ratchet/internal/store"
 )
 
 const (
@@ -30,7 +29,13 @@ func CheckOwnID(b *ratchet.Builder, field, id string) error {
 	return CheckID(field, id)
 }
 
-var idBytes = store.ByteSet("._=-")
+// idBytes is a table because, on random IDs, that is far faster than comparisons.
+var idBytes = func() (set [256]bool) {
+	for _, c := range []byte("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._=-") {
+		set[c] = true
+	}
+	return set
+}()
 
 func validID(id string) bool {
 	for _, c := range []byte(id) {

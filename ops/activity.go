@@ -35,6 +35,9 @@ type Activity struct {
 // Title names the activity, as in "Reindex products".
 func (a Activity) Title() string { return strings.TrimSpace(text.Capital(a.Kind) + " " + a.Name) }
 
+// Idle reports that the activity has nothing to tell.
+func (a Activity) Idle() bool { return a.Summary == "" && a.Problem == "" && a.Total == 0 }
+
 // An Action is something that an operator can have an activity do.
 type Action struct {
 	// Name is empty for the action that the kind itself names, as in "rebuild users".

@@ -8,10 +8,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ratchet/ratchet/internal/embedded"
 	"github.com/ratchet/ratchet/ops"
 	"github.com/ratchet/ratchet/ops/console"
 )
@@ -63,19 +61,13 @@ func (box *Sandbox) start(name string, port uint16) error {
 		return fmt.Errorf("dev needs a directory to write to; set TMPDIR: %w", err)
 	}
 	box.Defer(func() { _ = os.RemoveAll(dir) })
-	server, err := embedded.Start(embedded.Options{Dir: dir, Port: int(port)})
+	js, stop, err := startNATS(dir, port)
 	if err != nil {
 		return fmt.Errorf("%w; choose another port with --nats-port", err)
 	}
-	box.Defer(server.Stop)
-	box.URL = server.URL()
-	conn, err := nats.Connect(box.URL, nats.Name("sandbox"))
-	if err != nil {
-		return err
-	}
-	box.Defer(conn.Close)
-	box.JetStream, err = jetstream.New(conn)
-	return err
+	box.Defer(stop)
+	box.URL, box.JetStream = js.Conn().ConnectedUrl(), js
+	return nil
 }
 
 func (c *devCommand) serve(ctx context.Context, p *Program, box *Sandbox) error {

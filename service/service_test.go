@@ -120,7 +120,7 @@ func TestAProgramInItsOwnModule(t *testing.T) {
 			must(t, err)
 		}
 		p.prints(`"msg":"printed","id":"good"`)
-		serves(t, url+"/metrics", `ratchet_dead{type="note"} 1`)
+		serves(t, url+"/metrics", `ratchet_dead{program="notes",type="note"} 1`)
 		serves(t, p.prints(`"url":"(.*?)"`), "1 dead letter")
 		start(t, notes, environ, "status").prints(`^Needs attention\n  - 1 dead letter`)
 		start(t, notes, environ, "explain", "bad").prints(`State +dead`)

@@ -14,12 +14,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ratchet/ratchet"
-	"github.com/ratchet/ratchet/internal/embedded"
+	"github.com/ratchet/ratchet/service"
 )
 
 // They arrive out of order, and one of them twice.
@@ -62,20 +60,11 @@ func run(dir string) error {
 }
 
 func check(dir string, bank *bank) error {
-	server, err := embedded.Start(embedded.Options{Dir: dir})
+	js, stopNATS, err := service.StartNATS(dir)
 	if err != nil {
 		return err
 	}
-	defer server.Stop()
-	conn, err := nats.Connect(server.URL())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return err
-	}
+	defer stopNATS()
 	warnings := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	// The short lease has a killed run's work taken over after two seconds.
 	engine, err := ratchet.New(js, ratchet.Config{Name: "example", Logger: warnings, Lease: 2 * time.Second})

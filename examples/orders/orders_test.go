@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"net"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -13,7 +14,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/ratchet/ratchet/inbox"
-	"github.com/ratchet/ratchet/internal/embedded"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"orders": main}) }
@@ -58,8 +58,10 @@ func TestEachEndLeavesTheShopRightAfterACrashAtAnyStep(t *testing.T) {
 }
 
 func TestDevPlaysTheStory(t *testing.T) {
-	port, err := embedded.FreePort()
+	free, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
+	must(t, free.Close())
+	port := free.Addr().(*net.TCPAddr).Port
 	dev := exec.CommandContext(t.Context(), "orders", "dev", "--nats-port", strconv.Itoa(port), "--console-port", "0")
 	out, err := dev.StdoutPipe()
 	must(t, err)

@@ -13,12 +13,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ratchet/ratchet"
-	"github.com/ratchet/ratchet/internal/embedded"
+	"github.com/ratchet/ratchet/service"
 	"github.com/ratchet/ratchet/view"
 )
 
@@ -49,20 +48,11 @@ func run() error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	server, err := embedded.Start(embedded.Options{Dir: dir})
+	js, stopNATS, err := service.StartNATS(dir)
 	if err != nil {
 		return err
 	}
-	defer server.Stop()
-	conn, err := nats.Connect(server.URL())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return err
-	}
+	defer stopNATS()
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	defer stop()
 	if _, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "USERS", Subjects: []string{"users.>"}}); err != nil {

@@ -28,7 +28,7 @@ func (c *statusCommand) Run(env *Env) error {
 				s.line("Resync: %s of about %s (%s)", text.Count(resync.Done), text.Plural(resync.Total, "record"), resync.Cause)
 			}
 			for _, activity := range status.Activities {
-				if activity.Summary != "" || activity.Problem != "" {
+				if !activity.Idle() {
 					s.activity(activity)
 				}
 			}

@@ -28,6 +28,11 @@ func (o overview) Roles() []role {
 	return slices.DeleteFunc(roles, func(r role) bool { return len(r.Nodes) == 0 })
 }
 
+// Idle returns the activities that have nothing to tell.
+func (o overview) Idle() []ops.Activity {
+	return slices.DeleteFunc(slices.Clone(o.Activities), func(a ops.Activity) bool { return !a.Idle() })
+}
+
 // Outlook says when a sink that is owed records will have caught up.
 func (o overview) Outlook(d ops.Destination) string {
 	switch {
