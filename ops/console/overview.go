@@ -46,7 +46,7 @@ func (o overview) Outlook(d ops.Destination) string {
 
 func (c *Console) overview(_ *http.Request, s snapshot) (view, error) {
 	page := overview{Status: s.Status, Now: s.samples[len(s.samples)-1], Buttons: c.actions, samples: s.samples, Charts: []chart{
-		plot("Changes taken in", "busy", s.samples, func(s sample) float64 { return s.In }, rate),
+		plot("Changes completed", "busy", s.samples, func(s sample) float64 { return s.In }, rate),
 		plot("Not yet delivered", "attention", s.samples, func(s sample) float64 { return s.Backlog }, whole),
 	}}
 	return view{Template: "overview", Title: "Overview", Data: page}, nil
