@@ -18,8 +18,8 @@ import (
 
 const (
 	// A batch of changes, and a chunk of a copy, end at one of these.
-	batchRows  = 2000
-	batchBytes = 4 << 20
+	batchRows  = 1000
+	batchBytes = 2 << 20
 	// rowOverhead is room in a message for a row's position and for the headers of a write or a read.
 	rowOverhead = 1024
 )
