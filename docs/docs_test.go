@@ -37,7 +37,7 @@ func TestSnippetsComeFromCodeThatRuns(t *testing.T) {
 		code.WriteString(squeeze(source))
 	}
 	snippet := regexp.MustCompile("(?s)```go\n(.*?)```")
-	for path, page := range read(t, "../README.md", "tutorial.md", "service.md") {
+	for path, page := range read(t, "../README.md", "tutorial.md", "shop.md", "service.md") {
 		snippets := snippet.FindAllStringSubmatch(page, -1)
 		if len(snippets) < 3 && path != "service.md" {
 			t.Errorf("%s has only %d snippets", path, len(snippets))
