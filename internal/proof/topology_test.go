@@ -170,8 +170,12 @@ func (l limited) Bucket(name string, history uint8) jetstream.KeyValue {
 
 func TestWithinTheLimitsOfAServerAndAnAccount(t *testing.T) {
 	t.Parallel()
+	streamLimit := "disk_max_stream_bytes: 20MB"
+	if os.Getenv("RATCHET_TEST_NATS_SERVER") != "" {
+		streamLimit = "" // NATS 2.11.5 holds the whole account to it
+	}
 	server := ratchettest.NewServer(t, ratchettest.JetStreamConfig("limits {max_request_batch: 16, max_ack_pending: 300}"), ratchettest.ServerConfig(`
-		accounts {APP {users: [{user: app}], jetstream {max_file: 400MB, max_bytes_required: true, disk_max_stream_bytes: 20MB, max_ack_pending: 100}}}
+		accounts {APP {users: [{user: app}], jetstream {max_file: 400MB, max_bytes_required: true, max_ack_pending: 100, `+streamLimit+`}}}
 		no_auth_user: app`))
 	w := newWorldOn(t, limited{server, t}, server, 20)
 	w.putShelf("s", shelf{})
