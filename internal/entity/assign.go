@@ -23,7 +23,7 @@ type sinkPlan struct {
 
 // assignSinks gives each sink its step.
 func (d *draft) assignSinks(ctx context.Context, p *plan) error {
-	p.sinks, p.bytes = make([]sinkPlan, 0, len(d.destinations)), 0
+	p.sinks, p.bytes = make([]sinkPlan, 0, min(len(d.destinations), 2)), 0 // every inbox is a destination, and few get anything
 	var removal *Builder
 	if p.Action == reconcile.Remove {
 		removal = d.newBuilder(p.in.Created())
