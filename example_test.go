@@ -90,6 +90,72 @@ func ExampleSyncParent() {
 	// remove p1
 }
 
+// A record is live without an optional parent, and follows it as it comes and goes.
+func ExampleParent_Optional() {
+	shop := openShop()
+	defer shop.close()
+	search := shop.search()
+
+	type seller struct{ Name string }
+	sellers := ratchet.SyncParent(shop.engine, ratchet.Entity[seller]{Name: "seller", Prefix: "seller."}, ratchet.ShareAll[seller]())
+	ratchet.Sync(shop.engine, ratchet.Entity[product]{
+		Name: "product", Prefix: "product.",
+		Build: func(_ context.Context, b *ratchet.Builder, p product) error {
+			s, found, err := sellers.Optional(b, p.Seller)
+			if found {
+				p.Name += " by " + s.Name
+			}
+			b.Send(search, ratchet.Message{Data: []byte(p.Name)})
+			return err
+		},
+	})
+
+	shop.run()
+	shop.put("product.p1", `{"name": "Kettle", "seller": "s1"}`)
+	shop.put("seller.s1", `{"name": "Acme"}`)
+	shop.delete("seller.s1")
+	// Output:
+	// Kettle
+	// Kettle by Acme
+	// Kettle
+}
+
+// A parent reads its children, and is built again when they change.
+func ExampleSyncChildren() {
+	shop := openShop()
+	defer shop.close()
+	search := shop.search()
+
+	type review struct {
+		Product string
+		Stars   int
+	}
+	reviews := ratchet.SyncChildren(shop.engine, ratchet.Entity[review]{Name: "review", Prefix: "review."},
+		ratchet.Child[review, int]{
+			Parent: func(r review) string { return r.Product },
+			Share:  func(r review) int { return r.Stars },
+		})
+	ratchet.Sync(shop.engine, ratchet.Entity[product]{
+		Name: "product", Prefix: "product.",
+		Build: func(_ context.Context, b *ratchet.Builder, p product) error {
+			stars, err := reviews.Get(b)
+			b.Send(search, ratchet.Message{Data: fmt.Append(nil, p.Name, " ", stars)})
+			return err
+		},
+	})
+
+	shop.run()
+	shop.put("product.p1", `{"name": "Kettle"}`)
+	shop.put("review.r2", `{"product": "p1", "stars": 5}`)
+	shop.put("review.r1", `{"product": "p1", "stars": 3}`)
+	shop.delete("review.r2")
+	// Output:
+	// Kettle []
+	// Kettle [5]
+	// Kettle [3 5]
+	// Kettle [3]
+}
+
 // A lookup is asked once for a key, however many records need it, and again when it is told of a change.
 func ExampleLookup_Changed() {
 	shop := openShop()
@@ -99,10 +165,7 @@ func ExampleLookup_Changed() {
 	names <- "Bohemia"
 	names <- "Czechia"
 	regions := ratchet.NewLookup(shop.engine, "regions", func(context.Context, string) (string, error) { return <-names, nil })
-	search := ratchet.NewBatchSink(shop.engine, "search", func(_ context.Context, changes []ratchet.Change) []error {
-		shop.say("%s", changes[0].Messages[0].Data)
-		return nil
-	})
+	search := shop.search()
 	ratchet.Sync(shop.engine, ratchet.Entity[product]{
 		Name: "product", Prefix: "product.",
 		Build: func(_ context.Context, b *ratchet.Builder, p product) error {
@@ -156,6 +219,14 @@ func openShop() *exampleShop {
 	s.engine, err = ratchet.New(js, ratchet.Config{Name: "shop", Bucket: "shop", Logger: slog.New(slog.DiscardHandler)})
 	must(err)
 	return s
+}
+
+// search declares a sink that says each document.
+func (s *exampleShop) search() *ratchet.Sink {
+	return ratchet.NewBatchSink(s.engine, "search", func(_ context.Context, changes []ratchet.Change) []error {
+		s.say("%s", changes[0].Messages[0].Data)
+		return nil
+	})
 }
 
 func (s *exampleShop) run() {

@@ -34,6 +34,12 @@ func TestRunRefusesTypesThatCannotWork(t *testing.T) {
 		"name would be lost": func(e *ratchet.Engine) {
 			ratchet.SyncParent(e, entityOf[*struct{}](), ratchet.Share[*struct{}, hidden]{From: func(*struct{}) hidden { return hidden{name: "n"} }})
 		},
+		"entity order needs a Child.Parent": func(e *ratchet.Engine) {
+			ratchet.SyncChildren(e, entityOf[product](), ratchet.Child[product, product]{})
+		},
+		"entity order needs a Child.Share": func(e *ratchet.Engine) {
+			ratchet.SyncChildren(e, entityOf[product](), ratchet.Child[product, string]{Parent: func(p product) string { return p.Seller }})
+		},
 		`the sink "s" needs a function`:   func(e *ratchet.Engine) { ratchet.NewSink(e, "s", nil) },
 		`the sink "r" needs a function`:   func(e *ratchet.Engine) { ratchet.NewRequestSink(e, "r", nil) },
 		`the sink "b" needs a function`:   func(e *ratchet.Engine) { ratchet.NewBatchSink(e, "b", nil) },

@@ -26,6 +26,8 @@ func syncCases() []comparison {
 		{name: "sync: slow neighbours", run: slowNeighbours},
 		{name: "sync: a poll with 100,000 responses", run: bigPoll(100_000, 0)},
 		{name: "sync: a poll with 10,000 responses among 100,000 other records", run: bigPoll(10_000, 100_000)},
+		{name: "sync: 100,000 children of one parent", run: childrenOfOne},
+		{name: "sync: 100,000 children of 25,000 parents", run: childrenOfMany},
 		{name: "sync: a backlog of 1 MiB records", run: hugeRecords},
 		{name: "engine: 20 entities, 20 views and 20 inboxes, 1 KB", run: manyTypes(3000, 1000)},
 		{name: "engine: 20 entities, 20 views and 20 inboxes, 100 KB", run: manyTypes(50, 100_000)},

@@ -33,11 +33,11 @@ func squeeze(text string) string { return strings.Join(strings.Fields(text), " "
 // The examples have tests, so a snippet that stands in one of them is compiled and run.
 func TestSnippetsComeFromCodeThatRuns(t *testing.T) {
 	var code strings.Builder
-	for _, source := range read(t, "../examples/*/*.go", "../*/example_test.go") {
+	for _, source := range read(t, "../examples/*/*.go", "../example_test.go", "../*/example_test.go") {
 		code.WriteString(squeeze(source))
 	}
 	snippet := regexp.MustCompile("(?s)```go\n(.*?)```")
-	for path, page := range read(t, "../README.md", "tutorial.md", "shop.md", "service.md") {
+	for path, page := range read(t, "../README.md", "tutorial.md", "relations.md", "shop.md", "service.md") {
 		snippets := snippet.FindAllStringSubmatch(page, -1)
 		if len(snippets) < 3 && path != "service.md" {
 			t.Errorf("%s has only %d snippets", path, len(snippets))

@@ -56,11 +56,12 @@ func (s *Syncer) handle(ctx context.Context, items *queue.Batch, from *backlog, 
 		w := &works[i]
 		b.works[i], w.item, w.key, w.asked, w.marker = w, item, item.Key, askedOf(item, now), s.noMarker()
 		w.kind, w.id = s.Route(item.Key)
-		if w.kind == nil {
+		switch {
+		case w.kind == nil:
 			b.postpone(w)
-		} else if w.asked.onlyRegrouped {
+		case w.asked.onlyRegrouped:
 			b.putOff(w)
-		} else if w.isParent() && from == nil {
+		case w.isParent() && from == nil:
 			s.planning.Store(item.Key, make(chan struct{}))
 		}
 	}

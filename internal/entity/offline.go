@@ -52,6 +52,9 @@ func (o *Offline) build(kind *Kind, id string, created bool) (out Outcome) {
 	defer delete(o.building, b.hash())
 	value, found := o.Source[kind.Prefix+id]
 	record, err := (&revision{data: value, deleted: !found}).decode(kind)
+	if err == nil && kind.Child != nil {
+		_, err = placeOf(kind, record)
+	}
 	if err == nil {
 		err = b.build(o.ctx, record)
 	}

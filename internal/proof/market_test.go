@@ -158,7 +158,7 @@ func (m *market) openOn(js jetstream.JetStream, changes ...func(*ratchet.Config)
 	}
 	engine, err := ratchet.New(js, cfg)
 	m.must(err)
-	m.stall.declare(engine)
+	m.declare(engine)
 	return &instance{Engine: engine, js: js, stop: ratchettest.Run(m.t, func(ctx context.Context) error {
 		if err := engine.Run(ctx); !errors.Is(err, nats.ErrConnectionClosed) { // as kill leaves it
 			return err
