@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -169,4 +171,13 @@ func (s service) get(path string) []byte {
 		return nil
 	}
 	return must(io.ReadAll(response.Body))
+}
+
+// metric returns the first series of that name.
+func (s service) metric(name string) (value float64, found bool) {
+	series := regexp.MustCompile(`(?m)^` + name + `(?:\{.*\})? (\S+)`).FindSubmatch(s.get("/metrics"))
+	if series == nil {
+		return 0, false
+	}
+	return must(strconv.ParseFloat(string(series[1]), 64)), true
 }

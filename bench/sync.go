@@ -99,8 +99,14 @@ func latency(*rig) (figures []figure) {
 	for i, start := range []program{votingAPI, sequential} {
 		figures = append(figures, within(func(r *rig) (medians []figure) {
 			p := r.platform(2 * time.Millisecond)
-			p.fill(start, 1, typical)
-			for edition, what := range []string{"a new record", "an update"} {
+			p.write(1, typical.nth)
+			running, _ := p.drain(start, 1)
+			for edition, what := range []string{"a new record", "an update", "the first update after a restart"} {
+				if edition == 2 {
+					running.stop()
+					start(p)
+					p.toIndex(uuid(2, 1<<30), func() { p.put(typical.response(1<<30, 0)) })
+				}
 				waits := make([]time.Duration, scaled(80))
 				for n := range waits {
 					waits[n] = p.toIndex(uuid(2, n), func() { p.put(election{size: 1000, edition: edition}.response(n, 0)) })

@@ -1,8 +1,7 @@
 package main
 
 import (
-	"bytes"
-	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -62,9 +61,7 @@ func cost(*rig) []figure {
 		var s service
 		p.synced(n, func() { s = p.service() })
 		cpu := s.cpu()
-		_, rest, _ := bytes.Cut(s.get("/metrics"), []byte("\ngo_memstats_mallocs_total "))
-		var allocations float64
-		must(fmt.Sscan(string(rest), &allocations))
+		allocations, _ := s.metric("go_memstats_mallocs_total")
 		state := must(p.js.Stream(r.ctx, "RATCHET_STATE_voting")).CachedInfo().State
 		return []figure{
 			{"CPU in voting-api", each(float64(cpu.Microseconds())), "µs"},
@@ -96,19 +93,48 @@ func million(r *rig) []figure {
 	p, n := r.platform(0), scaled(1_000_000)
 	p.write(n, typical.nth)
 	first, rate := p.drain(votingAPI, n)
-	peak := first.peakMiB()
+	peak, drained := first.peakMiB(), time.Now()
 	first.stop()
 
 	s := p.service()
 	ready := until("the service", func() bool { return s.get("/readyz") != nil })
-	const settle, idle = 5 * time.Second, 20 * time.Second
-	time.Sleep(settle)
+	passEnded := func(since time.Time) func() bool {
+		return func() bool {
+			time.Sleep(100 * time.Millisecond) // a scrape is work for the service
+			age, found := s.metric("ratchet_audit_age_seconds")
+			return found && age < time.Since(since).Seconds()
+		}
+	}
+	until("the first pass", passEnded(drained))
+	const idle = 20 * time.Second
 	before := s.cpu()
 	time.Sleep(idle)
-	return []figure{
+	figures := []figure{
 		{"backfill", rate, "/s"},
 		{"peak memory", peak, "MiB"},
 		{"restart until ready", milliseconds(ready), "ms"},
 		{"CPU while idle, of one core", 100 * (s.cpu() - before).Seconds() / idle.Seconds(), "%"},
 	}
+
+	changes := 0
+	liveChanges := func(enough func(count int) bool) time.Duration {
+		var waits []time.Duration
+		for ; !enough(len(waits)); changes++ {
+			waits = append(waits, p.toIndex(uuid(2, 1<<30+changes), func() { p.put(typical.response(1<<30+changes, 0)) }))
+		}
+		slices.Sort(waits)
+		return waits[len(waits)/2]
+	}
+	usual := liveChanges(func(count int) bool { time.Sleep(100 * time.Millisecond); return count == 100 })
+	unasked, start := p.indexed.Load()-int64(changes), time.Now()
+	check(must(p.js.Stream(r.ctx, "RATCHET_JOBS_voting")).Purge(r.ctx)) // which starts a pass
+	ended := passEnded(start)
+	meanwhile := liveChanges(func(int) bool { return ended() })
+	return append(figures,
+		figure{"an audit pass, over the backfill's time", time.Since(start).Seconds() * rate / float64(n), "x"},
+		figure{"  records that it sent", float64(p.indexed.Load() - int64(changes) - unasked), ""},
+		figure{"  peak memory", s.peakMiB(), "MiB"},
+		figure{"  a live change meanwhile, median", milliseconds(meanwhile), "ms"},
+		figure{"  a live change otherwise, median", milliseconds(usual), "ms"},
+	)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// blindLimit is the largest batch that claims its keys as new without reading first.
+	// blindLimit is the largest batch that claims its keys without reading first.
 	// That saves a round trip, but a wrong guess costs more than the read does.
 	blindLimit = 4
 	// maxConflicts and pausedLimit bound how long a work stays in a batch before it becomes a job.
@@ -145,7 +145,7 @@ func (b *batch) guessable() bool {
 	})
 }
 
-// blindRound claims the works as new while their states are still on their way, for those that are not.
+// blindRound claims the works on a guess at their states, while those are still on their way for any wrong guess.
 func (b *batch) blindRound(ctx context.Context, works []*work) error {
 	var found *reading
 	var reads errgroup.Group
@@ -154,15 +154,18 @@ func (b *batch) blindRound(ctx context.Context, works []*work) error {
 		return err
 	})
 	for _, w := range works {
-		w.phase = toPlan
+		b.guess(w, reconcile.At(time.Now()))
 	}
 	won, err := b.planAndClaim(ctx, works, true)
 	if readErr := reads.Wait(); err != nil || readErr != nil {
 		return cmp.Or(err, readErr)
 	}
+	var doubted []*work
 	for i, w := range works {
 		switch {
 		case w.phase == handed:
+		case w.mayBeClaimed && found.markers[i] != w.marker && w.prior.Sent != 0:
+			doubted = append(doubted, w)
 		case w.mayBeClaimed && found.markers[i] != w.marker:
 			w.phase, w.marker = toPlan, found.markers[i]
 		case !w.mayBeClaimed:
@@ -172,6 +175,10 @@ func (b *batch) blindRound(ctx context.Context, works []*work) error {
 	}
 	if err := b.take(ctx, found); err != nil {
 		return err
+	}
+	for _, w := range doubted {
+		w.phase = toRead // the marker may be from a replica that lags
+		b.budget.releaseChildren(w)
 	}
 	return b.launch(ctx, inPhase(won, planned))
 }

@@ -38,6 +38,7 @@ func (b *batch) commit(ctx context.Context, wave []*queue.Item) error {
 		if w.ending != postponed {
 			b.queueWhatIsLeft(w, reconcile.At(now))
 			b.report(ctx, w, now)
+			b.remember(w, now)
 		}
 		b.budget.release(w)
 		w.newest, w.older = nil, nil // a slow item keeps the whole batch alive

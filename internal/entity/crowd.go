@@ -34,7 +34,7 @@ type crowds struct {
 }
 
 func newCrowds() crowds {
-	return crowds{small: make(chan struct{}, gatheredAtOnce), large: make(chan struct{}, 1), rests: newCache[time.Time]()}
+	return crowds{small: make(chan struct{}, gatheredAtOnce), large: make(chan struct{}, 1), rests: newCache[time.Time](cacheSize)}
 }
 
 // family is the children that one work has read since it read its state.

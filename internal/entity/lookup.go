@@ -63,7 +63,7 @@ func (s *Syncer) NewLookup(name string, find func(context.Context, string) (stri
 	if !store.ValidName(name) || find == nil {
 		s.engine.Reject("the lookup %q needs a function, and a name of %s", name, core.NameRule)
 	}
-	l := &Lookup{syncer: s, name: name, find: find, answers: newCache[*answer]()}
+	l := &Lookup{syncer: s, name: name, find: find, answers: newCache[*answer](cacheSize)}
 	l.line = deliver.NewLine(s.engine.NewDependency(name, dependency.Lookup), lookupTimeout, deliver.Func(l.ask))
 	l.backlog = s.addBacklog(&backlog{name: "lookup=" + name, lookup: l, room: l.line.Pace(true)})
 	s.lookups = append(s.lookups, l)

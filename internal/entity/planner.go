@@ -40,6 +40,7 @@ type planner struct {
 }
 
 func (s *Syncer) newPlanner(ctx context.Context, from *backlog, budget *budget, class deliver.Class) *planner {
+	s.dropStaleCaches()
 	s.payload.Store(s.env.JS.Conn().MaxPayload())
 	return &planner{Syncer: s, backlog: from, budget: budget, class: class, life: ctx, answers: map[reconcile.Need]*answer{}}
 }

@@ -81,7 +81,10 @@ type Syncer struct {
 	slowBuilds *backlog
 
 	shares *lru.Cache[string, storedShare]
-	crowds crowds
+	recent *lru.Cache[string, store.Entry]
+	// generation is that of the state stream which those two caches were filled from.
+	generation atomic.Uint64
+	crowds     crowds
 	// planning holds, for each parent in a batch, a channel that closes when its share is up to date.
 	planning sync.Map
 	// stuck holds the key and revision of each call of user code that was given up on, and has yet to return.
@@ -106,7 +109,8 @@ func Declared(e *core.Engine) *Syncer {
 }
 
 func newSyncer(e *core.Engine) *Syncer {
-	s := &Syncer{engine: e, config: e.Config(), env: e.Env(), log: e.Env().Log, shares: newCache[storedShare](), crowds: newCrowds()}
+	s := &Syncer{engine: e, config: e.Config(), env: e.Env(), log: e.Env().Log, crowds: newCrowds()}
+	s.shares, s.recent = newCache[storedShare](cacheSize), newCache[store.Entry](recentStates)
 	s.reader = bucket.NewReader(e)
 	s.source = s.reader.Stream
 	if s.config.Markers != "" {
@@ -119,8 +123,8 @@ func newSyncer(e *core.Engine) *Syncer {
 	return s
 }
 
-func newCache[V any]() *lru.Cache[string, V] {
-	cache, _ := lru.New[string, V](cacheSize) // fails only for a size below 1
+func newCache[V any](size int) *lru.Cache[string, V] {
+	cache, _ := lru.New[string, V](size) // fails only for a size below 1
 	return cache
 }
 

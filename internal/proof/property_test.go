@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/ratchettest"
 )
 
@@ -27,14 +28,16 @@ func TestProperty(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			var server *ratchettest.Server
 			var nats platform
+			lease := shortLease
 			if seed%4 == 0 {
+				lease *= 3 // a write to a busy cluster can take longer than shortLease
 				cluster := ratchettest.NewCluster(t)
 				server, nats = cluster.Nodes[0], cluster
 			} else {
 				server = ratchettest.NewServer(t)
 				nats = server
 			}
-			c := &chaos{world: newWorldOn(t, nats, server, oneOf[uint8](random, 1, 2, 20)), random: random, losesState: seed%3 == 0}
+			c := &chaos{world: newWorldOn(t, nats, server, oneOf[uint8](random, 1, 2, 20)), random: random, lease: lease, losesState: seed%3 == 0}
 			c.stores = stores{newStore("function", single), newStore("batch", batched), newStore("versioned", versioned)}
 			t.Cleanup(func() {
 				if t.Failed() {
@@ -53,6 +56,7 @@ type chaos struct {
 	random *rand.Rand
 	fleet  []*member
 	diary  []string
+	lease  time.Duration
 	// losesState picks between two sets of damage: what has neither a state nor a key in the source cannot be found.
 	losesState bool
 }
@@ -66,6 +70,8 @@ type member struct {
 	doomed bool
 }
 
+func (c *chaos) withLease(cfg *ratchet.Config) { cfg.Lease = c.lease }
+
 func (c *chaos) note(format string, args ...any) {
 	c.diary = append(c.diary, time.Now().Format("05.000 ")+fmt.Sprintf(format, args...))
 }
@@ -75,7 +81,7 @@ func (c *chaos) run() {
 		c.change()
 	}
 	for range 2 + c.random.IntN(2) {
-		c.fleet = append(c.fleet, &member{instance: c.start(withShortLease)})
+		c.fleet = append(c.fleet, &member{instance: c.start(c.withLease)})
 	}
 	for range 120 {
 		c.change()
@@ -90,7 +96,7 @@ func (c *chaos) run() {
 		// The pauses are part of the history: some let work finish, and some outlast a lease.
 		switch chance := c.random.IntN(60); {
 		case chance == 0:
-			time.Sleep(shortLease * 3 / 2)
+			time.Sleep(c.lease * 3 / 2)
 		case chance < 30:
 			time.Sleep(time.Duration(chance) * time.Millisecond)
 		}
@@ -221,5 +227,5 @@ func (c *chaos) replace(i int) {
 		ratchettest.Eventually(c.t, func() error { return m.js.Conn().FlushTimeout(time.Second) })
 		m.stop()
 	}
-	c.fleet[i] = &member{instance: c.start(withShortLease)}
+	c.fleet[i] = &member{instance: c.start(c.withLease)}
 }
