@@ -26,15 +26,13 @@ func (b *batch) commit(ctx context.Context, wave []*queue.Item) error {
 	if err := b.journal.drop(ctx, claimed); err != nil {
 		return err
 	}
-	var spent []uint64
 	for _, t := range tasks {
-		spent = append(spent, t.spent()...)
 		if !t.claimed && (t.End != "" && t.asked(queue.Recover) || t.absent && (t.asked(queue.Recover) || t.asked(queue.Retry))) {
 			change.remove = append(change.remove, b.staleNotes(t)...)
 		}
 	}
 	if err := b.persist(ctx, func() error {
-		if _, err := b.stream.Delete(ctx, spent...); err != nil {
+		if err := b.dropMail(ctx, tasks); err != nil {
 			return err
 		}
 		return change.apply(ctx, b.notes)
@@ -55,20 +53,26 @@ func (b *batch) commit(ctx context.Context, wave []*queue.Item) error {
 	return nil
 }
 
-// spent returns the sequences of the cancel and the signals that the task's stored record has made needless.
-func (t *task) spent() (seqs []uint64) {
-	if t.seq == 0 || !t.claimed && t.End == "" {
-		return nil
-	}
-	if seq := t.cancel.Load(); seq != 0 && (t.End != "" || t.has(cancelMark)) {
-		seqs = append(seqs, seq)
-	}
-	for name, seq := range t.try.taken {
-		if slices.Contains(t.signals(), name) {
-			seqs = append(seqs, seq)
+// dropMail deletes the cancels and signals that the tasks' stored records have taken.
+func (b *batch) dropMail(ctx context.Context, tasks []*task) error {
+	var keys []string
+	for _, t := range tasks {
+		if t.seq == 0 || !t.claimed && t.End == "" {
+			continue
+		}
+		if t.cancel.Load() != 0 && (t.End != "" || t.has(cancelMark)) {
+			keys = append(keys, b.cancelKey(t.key))
+		}
+		if t.try.signalled.Load() || t.asked(queue.Recover) {
+			keys = append(keys, mapped(t.signals(), func(name string) string { return b.signalKey(t.key, name) })...)
 		}
 	}
-	return seqs
+	for part := range slices.Chunk(keys, unsizedRead) {
+		if err := b.remove(ctx, part...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 type noteChanges struct {

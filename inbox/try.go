@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/codes"
@@ -20,9 +21,10 @@ type try struct {
 	// work outlasts the handler's timeout, so that a step that finishes late is still stored.
 	work context.Context //nolint:containedctx // a try lasts for one attempt
 
-	// The attempt's mutex guards these. Taken has the sequences of the signals that were read, by name.
-	lost  bool
-	taken map[string]uint64
+	// lost says that the event is no longer ours. The attempt's mutex guards it.
+	lost bool
+	// signalled says that a signal has been read.
+	signalled atomic.Bool
 
 	// saving is held while the event's own record is written, and saved is how many steps that has.
 	saving sync.Mutex
@@ -98,12 +100,7 @@ func (t *try) signal(name string) ([]byte, error) {
 	}); err != nil || entries[0].Seq == 0 {
 		return nil, err
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.taken == nil {
-		t.taken = map[string]uint64{}
-	}
-	t.taken[name] = entries[0].Seq
+	t.signalled.Store(true)
 	return entries[0].Data, nil
 }
 
