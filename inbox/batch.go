@@ -118,7 +118,7 @@ func (b *batch) start(ctx context.Context, tasks []*task) {
 	}
 	for _, t := range claimed {
 		if b.awaitSlot() {
-			go b.run(ctx, t)
+			b.runners.run(func() { b.run(ctx, t) })
 		} else {
 			t.verdict = verdict{state: Queued}
 			b.hand(t)

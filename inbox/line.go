@@ -16,6 +16,9 @@ const (
 	cachedEntries = 80_000
 	// entriesPerRead is about how many entries the server lists in the time of one read.
 	entriesPerRead = 50
+	// The server finds a line's newest entry by looking at all of them, and its next by looking at every message
+	// since. The first is cheaper up to about shortLine entries.
+	shortLine = 200
 )
 
 // line is what this instance knows of an ordering key, so that a turn need not list the key's entries.
@@ -27,7 +30,8 @@ type line struct {
 	entries []string
 	through uint64
 	partial bool
-	length  int
+	// length is how many entries it had when it was listed, or the most that it has had since.
+	length int
 	// turn is the sequence at which the turn named holder, and free says that no pending event had it then.
 	turn   uint64
 	holder string
@@ -102,20 +106,22 @@ func (c *lines) leave(key, entry string) (next string) {
 	return l.entries[0]
 }
 
-// refresh adds to lines the entries that were stored since they were last looked at: one by one, while that is
-// cheaper than a listing.
+// refresh adds to lines the entries that were stored since they were last looked at. It lists a short line that has
+// any, and reads those of a long one one by one while that is cheaper.
 func (w *worker) refresh(ctx context.Context, lines []*line) error {
-	var unlisted []*line
-	behind := slices.Clone(lines)
+	var unlisted, behind []*line
+	for _, l := range lines {
+		if l.through == 0 {
+			unlisted = append(unlisted, l)
+		} else {
+			behind = append(behind, l)
+		}
+	}
 	for reads := 0; len(behind) > 0; reads++ {
-		behind = slices.DeleteFunc(behind, func(l *line) bool {
-			if l.through == 0 || reads > 4+l.length/entriesPerRead {
-				unlisted = append(unlisted, l)
-				return true
-			}
-			return false
-		})
 		news, err := w.stream.Fetch(ctx, mapped(behind, func(l *line) store.Query {
+			if l.length <= shortLine {
+				return store.Query{Last: w.linePrefix(l.key) + ">"}
+			}
 			return store.Query{Next: w.linePrefix(l.key) + ">", Seq: l.through + 1}
 		})...)
 		if err != nil {
@@ -123,12 +129,15 @@ func (w *worker) refresh(ctx context.Context, lines []*line) error {
 		}
 		still := behind[:0]
 		for i, l := range behind {
-			if news[i].Seq == 0 {
+			switch {
+			case news[i].Seq <= l.through:
 				l.through = max(l.through, l.turn) // the stream had got that far before the read
-				continue
+			case l.length <= shortLine, reads > l.length/entriesPerRead:
+				unlisted = append(unlisted, l)
+			default:
+				l.insert(news[i].Key)
+				l.through, still = news[i].Seq, append(still, l)
 			}
-			l.insert(news[i].Key)
-			l.through, still = news[i].Seq, append(still, l)
 		}
 		behind = still
 	}

@@ -54,6 +54,7 @@ type worker struct {
 	memory    *queue.Allowance
 	pace      *rate.Limiter
 	adds      group[*arrival]
+	runners   runners
 	recent    recent
 	lines     lines
 	cancels   cancels
@@ -70,7 +71,7 @@ func newWorker(engine *core.Engine, name string, typed typed, limits limits) *wo
 		limits: limits, name: name, typed: typed,
 		engine: engine, env: engine.Env(), stream: engine.NewStream("inbox", jetstream.LimitsPolicy), notes: engine.Notes(),
 		slots: semaphore.NewWeighted(int64(limits.concurrency)), memory: engine.Env().Budget.NewAllowance(),
-		recent: recent{events: map[string]event{}}, lines: lines{byKey: map[string]*line{}}, running: make(chan struct{}),
+		recent: recent{events: map[string]event{}}, lines: lines{byKey: map[string]*line{}}, runners: make(runners), running: make(chan struct{}),
 	}
 	if limits.rate > 0 {
 		w.pace = rate.NewLimiter(rate.Limit(limits.rate), 1)
@@ -105,6 +106,8 @@ func (w *worker) newQueue(name string) (q *queue.Queue) {
 	q = w.engine.NewQueue(queue.Config{
 		Name: name, Abandon: w.abandon, MaxBatch: min(w.ahead(), pageEvents), MaxHeld: 4 * w.ahead(),
 		Handle: func(ctx context.Context, batch *queue.Batch) { w.handle(ctx, q, batch) },
+		// A backlog waits for room for a whole batch, since each piece of one would write its page again.
+		Room: func(working int) int { return (q.MaxHeld - working) / q.MaxBatch * q.MaxBatch },
 	})
 	return q
 }
