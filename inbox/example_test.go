@@ -137,6 +137,34 @@ func ExampleInbox_Send() {
 	// Output: welcome, sam
 }
 
+// A handler waits a day for a signal, and otherwise takes another path. The Simulator needs no server and no day.
+func ExampleSimulate() {
+	signups := inbox.Simulate(inbox.Config[Signup]{
+		Name: "welcome", ID: signupID,
+		Handle: func(_ context.Context, run *inbox.Run, s Signup) error {
+			plan, err := inbox.Wait[string](run, "confirmed", 24*time.Hour)
+			if run.Catch(err) {
+				return run.Do("remove", func() error {
+					fmt.Printf("removing %s: %v\n", s.User, err)
+					return nil
+				})
+			} else if err != nil {
+				return err
+			}
+			return run.SetResult(plan)
+		},
+	})
+	check(0, signups.Add(Signup{ID: "e1", User: "sam"}, Signup{ID: "e2", User: "kim"}, Signup{ID: "e3", User: "lee"}))
+	check(0, signups.Signal("e1", "confirmed", "gold"))
+	check(0, signups.Cancel("e2"))
+	signups.Advance(24 * time.Hour)
+	fmt.Printf("%s %s\n", signups.Get("e1").State, signups.Get("e1").Result)
+	// Output:
+	// removing kim: the event was cancelled
+	// removing lee: the signal did not come in time
+	// done "gold"
+}
+
 // demo is an engine on an embedded server, which runs until a handler calls finish.
 type demo struct {
 	js     jetstream.JetStream
