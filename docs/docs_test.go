@@ -51,7 +51,7 @@ func TestSnippetsComeFromCodeThatRuns(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	link := regexp.MustCompile(`\]\(([^):# ]+)(#[^)]*)?\)`)
 	for path, page := range read(t, "../*.md", "*.md") {
 		for _, found := range link.FindAllStringSubmatch(page, -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(path), found[1])); err != nil {
