@@ -18,24 +18,41 @@ import (
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
+	sinktest.Run(t, func(t *testing.T) sinktest.Store {
+		if strings.HasSuffix(t.Name(), "/StoreKilled") {
+			url, kill := ownServer(t)
+			store := testStore(clusterAt(t, url), "")
+			store.Kill = kill
+			return store
+		}
+		store := testStore(newCluster(t), "")
+		store.Versioned = true
+		return store
+	})
+}
+
+func TestDocumentThatComesBackAfterGCDeletesIsRemovedAgain(t *testing.T) {
+	t.Parallel()
+	sinktest.Run(t, func(t *testing.T) sinktest.Store {
+		if !strings.HasSuffix(t.Name(), "Removal") {
+			t.SkipNow()
+		}
+		return testStore(newCluster(t), `{"gc_deletes": "0ms"}`)
+	})
+}
+
+func testStore(c *cluster, settings string) sinktest.Store {
 	type document struct {
 		Value string `json:"value"`
 	}
-	sinktest.Run(t, func(t *testing.T) sinktest.Store {
-		store := sinktest.Store{Versioned: true, Refused: strings.Repeat("immense", 5000)}
-		var url string
-		if strings.HasSuffix(t.Name(), "/StoreKilled") {
-			url, store.Kill = ownServer(t)
-		} else {
-			url = needed(t, "TEST_OPENSEARCH_URL")
-		}
-		c := clusterAt(t, url)
-		store.Addr = strings.TrimPrefix(url, "http://")
-		store.Declare = func(e *ratchet.Engine, addr string) sinktest.Put {
-			index := New(e, newClient(t, "http://"+addr, nil), Config{Alias: c.alias, Mappings: `{"properties": {"value": {"type": "keyword"}}}`})
+	config := Config{Alias: c.alias, Mappings: `{"properties": {"value": {"type": "keyword"}}}`, Settings: settings}
+	return sinktest.Store{
+		Addr: strings.TrimPrefix(c.url, "http://"), Refused: strings.Repeat("immense", 5000),
+		Declare: func(e *ratchet.Engine, addr string) sinktest.Put {
+			index := New(e, newClient(c.T, "http://"+addr, nil), config)
 			return func(b *ratchet.Builder, value string) error { return index.Put(b, document{value}) }
-		}
-		store.Read = func(ctx context.Context, typ, id string) (string, error) {
+		},
+		Read: func(ctx context.Context, typ, id string) (string, error) {
 			source, err := c.source(ctx, typ+":"+id)
 			if err != nil {
 				return "", err
@@ -43,9 +60,8 @@ func TestConformance(t *testing.T) {
 			var stored document
 			err = json.Unmarshal([]byte(cmp.Or(source, "{}")), &stored)
 			return stored.Value, err
-		}
-		return store
-	})
+		},
+	}
 }
 
 // ownServer starts an OpenSearch that the test may kill.

@@ -41,9 +41,9 @@ type keeper struct {
 	// viewNames is set while declaring.
 	viewNames []string
 	seen      atomic.Pointer[sight]
-	// hookError is the last failure of a view's bulk, until one works.
-	hookError atomic.Pointer[string]
-	report    atomic.Pointer[report]
+	// hookFailure is the last failure of a view's bulk, until one works.
+	hookFailure atomic.Pointer[hookFailure]
+	report      atomic.Pointer[report]
 
 	// The rest is used only by run. served says that the alias was ours earlier.
 	served    bool

@@ -1,8 +1,10 @@
 package opensearch
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	json "github.com/goccy/go-json"
 
@@ -57,8 +59,8 @@ func (k *keeper) heartbeatPart() string { return "index " + k.name }
 func (k *keeper) heartbeat() []byte {
 	first, second := k.seen.Load().targets()
 	own := peer{k.declared.hash, k.viewNames, []string{first.target(), second.target()}, *k.report.Load()}
-	if failure := k.hookError.Load(); failure != nil && own.Report.Error == "" {
-		own.Report.Error = *failure
+	if failure := k.hookFailure.Load(); failure != nil && time.Now().Before(failure.until) {
+		own.Report.Error = cmp.Or(own.Report.Error, failure.text)
 	}
 	return kv.Encode(own)
 }

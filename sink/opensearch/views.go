@@ -79,14 +79,20 @@ func (v *views) add(name string, list lister) {
 	k.viewNames = slices.Compact(slices.Sorted(slices.Values(append(k.viewNames, name))))
 }
 
+// hookFailure expires, because the retry that works may be another instance's.
+type hookFailure struct {
+	text  string
+	until time.Time
+}
+
 // send also keeps status from looking healthy while the index takes no writes.
 func (v *views) send(ctx context.Context, to member, writes []write) []error {
 	errs := v.keeper.bulk(ctx, to.name, writes)
-	var text *string
+	var failure *hookFailure
 	if i := slices.IndexFunc(errs, passing); i >= 0 && !errors.Is(errs[i], errIndexGone) {
-		text = new(errs[i].Error())
+		failure = &hookFailure{errs[i].Error(), time.Now().Add(2 * retry.Stored.Max)}
 	}
-	v.keeper.hookError.Store(text)
+	v.keeper.hookFailure.Store(failure)
 	return errs
 }
 

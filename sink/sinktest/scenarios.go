@@ -127,8 +127,12 @@ func (w *world) land(request *trap) {
 	}
 }
 
+func frozenEdit(w *world) { instanceFrozen(w, func() { w.put("note.a", "newest") }) }
+
+func frozenRemoval(w *world) { instanceFrozen(w, func() { w.remove("note.a") }) }
+
 // instanceFrozen stops an instance as it writes, until another has taken over and written something newer.
-func instanceFrozen(w *world) {
+func instanceFrozen(w *world, overtake func()) {
 	frozen := w.start()
 	w.put("note.a", "first")
 	w.converge()
@@ -138,7 +142,7 @@ func instanceFrozen(w *world) {
 	frozen.nats.Freeze()
 
 	w.start()
-	w.put("note.a", "newest")
+	overtake()
 	w.churn(0)
 	w.converge()
 	w.land(request)

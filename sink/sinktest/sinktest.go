@@ -45,7 +45,8 @@ func Run(t *testing.T, newStore func(t *testing.T) Store) {
 	}{
 		{"LateEdit", lateEdit},
 		{"LateRemoval", lateRemoval},
-		{"InstanceFrozen", instanceFrozen},
+		{"FrozenEdit", frozenEdit},
+		{"FrozenRemoval", frozenRemoval},
 		{"InstanceKilled", instanceKilled},
 		{"Outage", outage},
 		{"LostReplies", lostReplies},
