@@ -40,7 +40,7 @@ func (k *keeper) leadingReport(ctx context.Context) (report, error) {
 	if err == nil && r.Phase == held {
 		// The heartbeat is older than a confirmation just given.
 		var confirmed bool
-		if confirmed, err = k.confirmed(ctx, member{name: indexOf(r.Index)}); confirmed {
+		if confirmed, err = k.confirmed(ctx, member{name: k.family.indexOf(r.Index)}); confirmed {
 			r.Phase = fillingNext
 		}
 	}
@@ -52,7 +52,7 @@ func (k *keeper) describe(ctx context.Context) (core.Report, error) {
 	if err != nil {
 		return core.Report{}, err
 	}
-	index := indexOf(r.Index)
+	index := k.family.indexOf(r.Index)
 	var out core.Report
 	switch r.Phase {
 	case "":
@@ -99,6 +99,6 @@ func (k *keeper) confirm(ctx context.Context) (string, error) {
 	if r.Phase != held {
 		return "", errors.New("no move of the alias is held, so there is nothing to confirm")
 	}
-	index := indexOf(r.Index)
+	index := k.family.indexOf(r.Index)
 	return "The alias will move to " + index + ".", k.setMark(ctx, index, confirmedMark, nil)
 }

@@ -31,16 +31,18 @@ type member struct{ name, uuid string }
 func (m member) exists() bool { return m.name != "" }
 
 // target tells the engine which index a fingerprint is of. One that was restored from a snapshot has a new UUID.
+// It is short because every record's state holds it.
 func (m member) target() string {
 	if !m.exists() {
 		return ""
 	}
-	return m.name + "/" + m.uuid
+	parts := strings.Split(m.name, "-")
+	return strings.Join(parts[len(parts)-2:], "-") + "/" + m.uuid[:min(len(m.uuid), 6)]
 }
 
-func indexOf(target string) string {
-	name, _, _ := strings.Cut(target, "/")
-	return name
+func (f family) indexOf(target string) string {
+	suffix, _, _ := strings.Cut(target, "/")
+	return f.alias + "-" + suffix
 }
 
 // definition returns the hash of what the index was made from.
@@ -85,7 +87,7 @@ func (f family) observe(ctx context.Context) (layout, error) {
 			return ok
 		}
 		m := member{name, reply[name].Settings.Index.UUID}
-		ours := has(f.writer(name)) && strings.Count(strings.TrimPrefix(name, f.alias), "-") == 2
+		ours := has(f.writer(name)) && strings.HasPrefix(name, f.alias+"-") && strings.Count(name[len(f.alias):], "-") == 2
 		switch read := has(f.alias) || name == f.alias; {
 		case read && (!ours || has(f.retiredAlias())):
 			l.foreign = append(l.foreign, name)

@@ -47,7 +47,7 @@ func (s *sinks) send(ctx context.Context, changes []ratchet.Change) []error {
 			writes[i].document = c.Messages[len(c.Messages)-1].Data
 		}
 	}
-	errs := s.keeper.bulk(ctx, indexOf(entity.Target(ctx)), writes)
+	errs := s.keeper.bulk(ctx, s.keeper.family.indexOf(entity.Target(ctx)), writes)
 	for i, err := range errs {
 		if conflict, ok := errors.AsType[conflictError](err); ok {
 			errs[i] = ratchet.VersionConflict(conflict.stored)
