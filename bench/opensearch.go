@@ -28,7 +28,7 @@ const (
 	articleMappings = `{"properties": {"title": {"type": "text"}, "body": {"type": "text"}, "author": {"type": "keyword"},
 		"editor": {"type": "keyword"}, "edition": {"type": "integer"}}}`
 	articleSettings = `{"number_of_replicas": 0}`
-	// The bare loader's batches, at the sizes that served it best.
+	// The bare loader's documents to a request, and its requests in flight.
 	bareBulk, bareBulksAtOnce = 1000, 3
 )
 
