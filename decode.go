@@ -27,7 +27,7 @@ import "github.com/ratchet/ratchet/internal/flat"
 // The ratchet tag takes these options:
 //
 //	required  absent, null or "" is an error
-//	lenient   a value of the wrong kind counts as absent
+//	lenient   a value of the wrong kind counts as absent, and a table need not have the column
 //	deleted   any value but null or "" gives ErrDeleted, whatever else is wrong (top level only)
 //	-         the field is never read, so one struct can serve as input and output
 //

@@ -17,8 +17,9 @@ type Config struct {
 	// Name names the program's own streams, so that two programs can share an account.
 	// It is required: 1 to 64 letters, digits, '-' or '_'.
 	Name string
-	// Bucket is the KV bucket that entities come from. The engine neither creates it nor writes to it. Any history
-	// will do; above 1, a record whose newest revision is malformed can still be built from an earlier one.
+	// Bucket is the KV bucket that entities come from. A PostgreSQL source makes and fills it; without one, the
+	// engine does neither. Any history will do; above 1, a record whose newest revision is malformed can still be
+	// built from an earlier one.
 	// A program with only views and inboxes leaves it empty.
 	Bucket string
 	// Consumer is the durable consumer on Bucket, by default Name. One that another

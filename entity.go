@@ -69,13 +69,14 @@ func declare(e *Engine, kind *entity.Kind) {
 }
 
 func (d Entity[T]) kind(e *Engine, share func(T) (string, error)) *entity.Kind {
+	var unfilled func([]string) []string
 	if d.Decode == nil {
-		d.Decode = Decode[T]
+		d.Decode, unfilled = Decode[T], flat.Unfilled[T]
 		if err := flat.Check[T](); err != nil {
 			core.Of(e).Reject("entity %s: %w", d.Name, err)
 		}
 	}
-	kind := &entity.Kind{Name: d.Name, Prefix: d.Prefix, Decode: func(value []byte) (entity.Record, error) {
+	kind := &entity.Kind{Name: d.Name, Prefix: d.Prefix, Unfilled: unfilled, Decode: func(value []byte) (entity.Record, error) {
 		r := &record[T]{build: d.Build, share: share}
 		return r, d.Decode(value, &r.value)
 	}}

@@ -34,6 +34,9 @@ func (d *draft) assignSinks(ctx context.Context, p *plan) error {
 		p.builder = cmpBuilder(p.builder, removal)
 	}
 	for _, to := range d.destinations {
+		if to.unknown && d.planner.dry {
+			to.key = d.lastSentTo(to)
+		}
 		s := sinkPlan{destination: to, situation: d.situation(p, to)}
 		var err error
 		switch p.Action {
@@ -57,6 +60,17 @@ func (d *draft) assignSinks(ctx context.Context, p *plan) error {
 	}
 	p.foreign = d.foreignHoldings(p)
 	return nil
+}
+
+// lastSentTo returns the key of the record's newest holding in a sink. It stands in for the target in a command, which knows none.
+func (d *draft) lastSentTo(to destination) string {
+	newest := reconcile.Holding{Sink: to.key}
+	for _, h := range d.prior.Sinks {
+		if h.Name() == to.Name() && h.Version >= newest.Version {
+			newest = h
+		}
+	}
+	return newest.Sink
 }
 
 // cmpBuilder returns the builder whose warnings and ancestors count.

@@ -34,6 +34,8 @@ const (
 type Kind struct {
 	Name, Prefix string
 	Decode       func(value []byte) (Record, error)
+	// Unfilled names the fields that a row with these columns leaves empty. It is nil with a user's decoder.
+	Unfilled func(columns []string) []string
 	// Remove and Observe may be nil.
 	Remove  func(*Builder) error
 	Observe func(context.Context, Event)

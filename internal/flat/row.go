@@ -3,6 +3,8 @@ package flat
 import (
 	"bytes"
 	"errors"
+	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -36,4 +38,30 @@ func (s *fields) column(key []byte) *field {
 		}
 	}
 	return nil
+}
+
+// Unfilled returns the names of T's fields that a row with these columns leaves empty, but for the lenient ones.
+func Unfilled[T any](columns []string) (names []string) {
+	p, err := planFor(reflect.TypeFor[T]())
+	if err != nil {
+		return nil // Check reports it
+	}
+	for p.typ.Kind() == reflect.Pointer && p.elem != nil {
+		p = p.elem
+	}
+	filled := map[*field]bool{}
+	for _, column := range columns {
+		f, _ := p.field([]byte(column))
+		if f == nil {
+			f = p.column([]byte(column))
+		}
+		filled[f] = true
+	}
+	for name, f := range p.named {
+		if !filled[f] && !f.lenient {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }

@@ -120,8 +120,14 @@ func Failed(verb, stream string, err error) error {
 
 type missingError string
 
-func (e missingError) Error() string { return string(e) + " does not exist" }
-func (missingError) Unwrap() error   { return jetstream.ErrStreamNotFound }
+func (e missingError) Error() string {
+	if strings.HasPrefix(string(e), "stream RATCHET_") { // the engine makes its own
+		return string(e) + " does not exist"
+	}
+	return string(e) + " does not exist: create it, or correct its name"
+}
+
+func (missingError) Unwrap() error { return jetstream.ErrStreamNotFound }
 
 // Entry is a stored message. Seq is 0 when there is none.
 type Entry struct {

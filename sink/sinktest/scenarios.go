@@ -68,6 +68,13 @@ func refusal(w *world) {
 		})
 		return letters
 	}
+	ratchettest.Eventually(w.T, func() error {
+		explained, err := api.Explain(w.Context(), "note.after")
+		if err == nil && explained.State != ops.Live {
+			err = fmt.Errorf("a record that the store holds is explained as %s", explained.State)
+		}
+		return err
+	})
 	if reason := deadLetters("note.bad")[0].Reason; strings.Contains(reason, w.store.Refused) {
 		w.Errorf("a dead letter's reason quotes the record: %s", reason)
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -168,7 +169,21 @@ func (srv server) columnProblem(sh shape, t table, all []column) string {
 			return fmt.Sprintf("has a virtual column in its replica identity, so its updates would fail: run ALTER TABLE %s REPLICA IDENTITY DEFAULT;", sh.tree[full].Name)
 		}
 	}
-	return ""
+	return fieldProblem(sh, t)
+}
+
+// fieldProblem finds a mistyped field or a renamed column, which would send every record with an empty value.
+func fieldProblem(sh shape, t table) string {
+	var columns []string
+	for _, c := range sh.columns {
+		columns = append(columns, c.Name)
+	}
+	entityName, fields := t.unfilled(columns)
+	if len(fields) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(`has no column for %s of entity %s: name one of %s, or tag the field ratchet:"lenient" if its column may be absent`,
+		strings.Join(fields, ", "), entityName, strings.Join(columns, ", "))
 }
 
 // from returns the table as a query or a publication names it: with its partitions, but no tables that inherit.

@@ -169,6 +169,26 @@ func TestATableWithNoReplicaIdentityIsNotPublished(t *testing.T) {
 	w.equals("items")
 }
 
+func TestAFieldWithNoColumnHoldsItsTable(t *testing.T) {
+	type row struct {
+		ID       int
+		SellerID int
+		Text     string `json:"body"`
+		Later    string `ratchet:"lenient"`
+		Own      string `ratchet:"-"`
+	}
+	w := newWorld(t, items+`INSERT INTO items VALUES (1)`)
+	w.declare = func(e *ratchet.Engine, s *Source) {
+		ratchet.SyncParent(e, ratchet.Entity[row]{Name: "item", Prefix: s.Table("items")}, ratchet.ShareAll[row]())
+	}
+	w.start()
+	w.problem("table items has no column for SellerID of entity item: name one of id, version, body,")
+	w.exec(`ALTER TABLE items ADD seller_id int`)
+	w.equals("items")
+	w.exec(`ALTER TABLE items RENAME body TO title`)
+	w.problem("table items has no column for body of entity item")
+}
+
 func TestGeneratedColumnsAreMirroredOrRefused(t *testing.T) {
 	w := newWorld(t, `CREATE TABLE items (id int PRIMARY KEY, version int, twice int GENERATED ALWAYS AS (2 * version) STORED);
 		ALTER TABLE items REPLICA IDENTITY FULL; INSERT INTO items VALUES (1, 1)`)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/internal/core"
+	"github.com/ratchet/ratchet/internal/entity"
 	"github.com/ratchet/ratchet/internal/health"
 	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/store"
@@ -40,7 +41,7 @@ func New(engine *ratchet.Engine, address string) *Source {
 		e.Reject("an engine can have only one PostgreSQL source: give each database an engine and a bucket of its own")
 	}
 	if e.Config().Bucket == "" {
-		e.Reject("a PostgreSQL source needs Config.Bucket to write to")
+		e.Reject("a PostgreSQL source needs Config.Bucket to write to: give it any name, and the source makes the bucket")
 	}
 	config, err := pgxpool.ParseConfig(strings.TrimSpace(address))
 	if err != nil {
@@ -71,6 +72,7 @@ var settings = map[string]string{
 type table struct {
 	name, prefix  string
 	only, without []string
+	engine        *core.Engine
 }
 
 // Option chooses a table's columns.
@@ -88,10 +90,11 @@ func Without(columns ...string) Option {
 }
 
 // Table mirrors a table, named as in SQL, and returns the Prefix for its entity. A row's ID is [ID] of its
-// primary key, and its value is a JSON object of its columns, for [ratchet.Decode].
+// primary key, and its value is a JSON object of its columns, for [ratchet.Decode]. The table is not mirrored
+// while a field of its entity has no column, unless that field is tagged ratchet:"lenient".
 func (s *Source) Table(name string, options ...Option) (prefix string) {
 	s.engine.Declaring()
-	t := table{name: strings.TrimSpace(name)}
+	t := table{name: strings.TrimSpace(name), engine: s.engine}
 	for word := range strings.SplitSeq(strings.ReplaceAll(t.name, `"`, ""), ".") {
 		t.prefix += store.Token(word) + "."
 	}
@@ -113,4 +116,18 @@ func (s *Source) Table(name string, options ...Option) (prefix string) {
 // mirrors reports whether a column that is not part of the key goes to the bucket.
 func (t table) mirrors(column string) bool {
 	return !slices.Contains(t.without, column) && (t.only == nil || slices.Contains(t.only, column))
+}
+
+// unfilled returns the table's entity, and those of its fields that these columns leave empty.
+func (t table) unfilled(columns []string) (entityName string, fields []string) {
+	syncer := entity.Declared(t.engine)
+	if syncer == nil {
+		return "", nil
+	}
+	for _, kind := range syncer.Kinds() {
+		if kind.Prefix == t.prefix && kind.Unfilled != nil {
+			return kind.Name, kind.Unfilled(columns)
+		}
+	}
+	return "", nil
 }

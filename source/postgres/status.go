@@ -102,7 +102,7 @@ func (s *Source) report(ctx context.Context) (core.Report, error) {
 			problems = append(problems, fmt.Sprintf("%d rows of %s are gone from the database and still live: if that is right, run postgres confirm", t.Gone, name))
 		}
 	}
-	r.Problem = strings.Join(problems, "; ")
+	r.Problem = strings.ReplaceAll(strings.Join(problems, "; "), "\n\t", " ") // pgx gives each attempt to connect a line
 	return r, nil
 }
 

@@ -233,8 +233,9 @@ func object(value []byte) (members map[string]any) {
 }
 
 type item struct {
-	ID, Version, BodyVersion int
-	Body                     *string
+	ID, Version int
+	BodyVersion int `ratchet:"lenient"`
+	Body        *string
 }
 
 // history is what the bucket has been given of items, as far as a watcher saw it.
