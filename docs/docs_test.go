@@ -2,9 +2,11 @@
 package docs_test
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -51,12 +53,28 @@ func TestSnippetsComeFromCodeThatRuns(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^):# ]+)(#[^)]*)?\)`)
+	link := regexp.MustCompile(`\]\(([^):#\s]*)(#[^)]*)?\)`)
 	for path, page := range read(t, "../*.md", "*.md") {
 		for _, found := range link.FindAllStringSubmatch(page, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), found[1])); err != nil {
+			target := filepath.Join(filepath.Dir(path), cmp.Or(found[1], filepath.Base(path)))
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s links to %s, which is not there", path, found[1])
+			} else if found[2] != "" && !slices.Contains(anchors(read(t, target)[target]), found[2]) {
+				t.Errorf("%s links to %s%s, which is no heading", path, found[1], found[2])
 			}
 		}
 	}
+}
+
+var punctuation = regexp.MustCompile(`[^\w -]`)
+
+// anchors returns a page's headings as GitHub links to them.
+func anchors(page string) (all []string) {
+	for line := range strings.Lines(page) {
+		if strings.HasPrefix(line, "#") {
+			words := strings.Fields(punctuation.ReplaceAllString(strings.ToLower(line), ""))
+			all = append(all, "#"+strings.Join(words, "-"))
+		}
+	}
+	return all
 }

@@ -67,7 +67,8 @@ func TestAlertsUseExportedMetricsAndHaveARunbook(t *testing.T) {
 	runbook, err := os.ReadFile("../../docs/operations.md")
 	must(t, err)
 	for _, metric := range regexp.MustCompile(`ratchet_[a-z_]+[a-z]\b`).FindAllString(string(rules)+string(runbook), -1) {
-		if metric != "ratchet_dropped" { // only a program that reads a stream has it
+		// Only a program that reads a stream or a database has these.
+		if metric != "ratchet_dropped" && !strings.HasPrefix(metric, "ratchet_postgres_") {
 			service.answers("/metrics", http.StatusOK, "\n"+metric)
 		}
 	}

@@ -155,7 +155,7 @@ func (ts *Tickets) recover(ctx context.Context, id string) error {
 	if err := q.Enqueue(ctx, 0, recoveries(ticket.Keys)...); err != nil {
 		return err
 	}
-	q.env.Log.Info("took over unfinished work", "lane", q.Name, "ticket", id, "keys", len(ticket.Keys))
+	q.env.Log.Info("took over unfinished work", "queue", q.Name, "ticket", id, "keys", len(ticket.Keys))
 	_, err = ts.state.Delete(ctx, entries[0].Seq)
 	return err
 }
