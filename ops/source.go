@@ -100,7 +100,7 @@ func (a *API) measure(ctx context.Context, source *Source, l *queue.Queue) {
 	for _, from := range l.Sources() {
 		switch err := add(&source.Backlog, from.Stream, from.Consumer, true); {
 		case errors.Is(err, jetstream.ErrStreamNotFound):
-			source.Problem = "stream " + from.Stream + " does not exist"
+			source.Problem = "stream " + from.Stream + " does not exist: create it, or correct its name"
 		case errors.Is(err, jetstream.ErrConsumerNotFound):
 			source.Problem = "consumer " + from.Consumer + " does not exist; a running instance creates it"
 		case err != nil:

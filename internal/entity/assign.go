@@ -35,6 +35,9 @@ func (d *draft) assignSinks(ctx context.Context, p *plan) error {
 	}
 	for _, to := range d.destinations {
 		if to.unknown && d.planner.dry {
+			if to.Sink != to.original {
+				continue // a copy may well be idle
+			}
 			to.key = d.lastSentTo(to)
 		}
 		s := sinkPlan{destination: to, situation: d.situation(p, to)}
