@@ -31,6 +31,7 @@ type Builder struct {
 	incarnation      uint64
 	// askedCreated says that the messages may depend on created.
 	askedCreated bool
+	readChildren bool
 
 	sends    []addressed
 	warnings []warning

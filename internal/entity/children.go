@@ -113,7 +113,7 @@ func (b *Builder) Children(kind *Kind) ([]Member, error) {
 	if err != nil {
 		return nil, b.Fail(err)
 	}
-	b.inputs.Answers = b.inputs.Answers*31 + found.hash
+	b.inputs.Answers, b.readChildren = b.inputs.Answers*31+found.hash, true
 	return found.members, nil
 }
 

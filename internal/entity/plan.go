@@ -194,7 +194,7 @@ func (r *revision) decode(kind *Kind) (record Record, err error) {
 func (p *plan) take(err error) {
 	in := &p.in
 	if b := p.builder; b != nil {
-		in.Needs, in.Inputs, p.parents = b.needs, b.inputs, b.parents
+		in.Needs, in.Inputs, in.ReadChildren, p.parents = b.needs, b.inputs, b.readChildren, b.parents
 	}
 	switch {
 	case err == nil:

@@ -1,15 +1,19 @@
 package proof
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ratchet/ratchet/internal/notes"
+	"github.com/ratchet/ratchet/internal/reconcile"
+	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/ops"
 	"github.com/ratchet/ratchet/ratchettest"
 )
@@ -148,6 +152,20 @@ func TestTheAuditMendsChildren(t *testing.T) {
 				m.write(&nats.Msg{Subject: statePrefix + "child.rating.b." + id, Data: []byte("9")})
 			}
 			m.put(ware{Name: "renamed"}, "ware.b")
+		},
+		"the first release has written the parent's state": func(m *market, running *instance) {
+			running.stop()
+			stream, err := m.js.Stream(m.t.Context(), stateStream)
+			m.must(err)
+			stored, err := stream.GetLastMsgForSubject(m.t.Context(), statePrefix+"record.ware.a")
+			m.must(err)
+			var state reconcile.State
+			m.must(json.Unmarshal(stored.Data, &state))
+			state.Tracked, state.Sinks, state.Inputs = false, nil, reconcile.Inputs{}
+			m.write(&nats.Msg{Subject: stored.Subject, Data: store.Encode(state)})
+			_, err = m.js.Conn().Request("index.ware.a", []byte("without its children"), time.Minute)
+			m.must(err)
+			m.open(withShortLease)
 		},
 		"the state is lost": func(m *market, _ *instance) {
 			m.must(m.js.DeleteStream(m.t.Context(), stateStream))

@@ -69,6 +69,8 @@ type Input struct {
 	From   Revision
 	Needs  []Need
 	Inputs Inputs
+	// ReadChildren says that the build did what none of the first release could.
+	ReadChildren bool
 	// Cause is why it is Blocked, and Tried says that this is a failure of the record's own.
 	Cause Cause
 	Tried bool
@@ -149,7 +151,7 @@ func Decide(in *Input) Decision {
 		d.follow(in)
 		d.Action, d.Next.Creating = Put, in.Created()
 		d.Resend = in.Force >= Repair || in.Unaccounted
-		d.Adopt = in.finishedUntracked() && !d.Resend && in.Force < Resync && prior.Live && in.From == prior.Built() && sameNeeds(in.Needs, prior.Needs)
+		d.Adopt = in.finishedUntracked() && !in.ReadChildren && !d.Resend && in.Force < Resync && prior.Live && in.From == prior.Built() && sameNeeds(in.Needs, prior.Needs)
 	case in.Result == Deleted:
 		d.follow(in)
 		// A delete that is news is sent unless it is known to have been.
