@@ -41,8 +41,9 @@ func runReviews(ctx context.Context, args []string) {
 
 // reviewed is what it takes for products to show all of their reviews.
 type reviewed struct {
-	took, slowestOther time.Duration
-	peakMiB, sends     float64
+	took, slowestOther    time.Duration
+	oneMore, slowestLater time.Duration
+	peakMiB, sends        float64
 }
 
 // reviewBurst writes reviews of 100 bytes for products that are live, and new products at a light rate meanwhile.
@@ -78,26 +79,33 @@ func reviewBurst(products, each int) reviewed {
 		isLive := func() bool { n, _ := shown(); return n == live }
 		until("the products", isLive)
 
-		done := make(chan time.Duration)
-		go func() {
-			start := time.Now()
-			write("review.", products*each, func(i int) string {
-				return fmt.Sprintf(`{"Product":"%d","Stars":4,"Text":"%064d"}`, i%products, i)
-			})
-			until("the counts", func() bool { _, n := shown(); return n == products*each })
-			done <- time.Since(start)
-		}()
-		for out.took == 0 {
-			select {
-			case out.took = <-done:
-			case <-time.After(50 * time.Millisecond):
+		written := 0
+		review := func(n int) (took, slowestOther time.Duration) {
+			done, first := make(chan time.Duration), written
+			written += n
+			go func() {
 				start := time.Now()
-				must(bucket.PutString(r.ctx, "product."+strconv.Itoa(live), "{}"))
-				live++
-				until("another product", isLive)
-				out.slowestOther = max(out.slowestOther, time.Since(start))
+				write(fmt.Sprintf("review.%d-", first), n, func(i int) string {
+					return fmt.Sprintf(`{"Product":"%d","Stars":4,"Text":"%064d"}`, i%products, i)
+				})
+				until("the counts", func() bool { _, counted := shown(); return counted == first+n })
+				done <- time.Since(start)
+			}()
+			for {
+				select {
+				case took = <-done:
+					return took, slowestOther
+				case <-time.After(50 * time.Millisecond):
+					start := time.Now()
+					must(bucket.PutString(r.ctx, "product."+strconv.Itoa(live), "{}"))
+					live++
+					until("another product", isLive)
+					slowestOther = max(slowestOther, time.Since(start))
+				}
 			}
 		}
+		out.took, out.slowestOther = review(products * each)
+		out.oneMore, out.slowestLater = review(1)
 		mu.Lock()
 		defer mu.Unlock()
 		out.peakMiB, out.sends = engine.peakMiB(), float64(sends)/float64(products)
@@ -109,7 +117,9 @@ func (b reviewed) figures() []figure {
 	return []figure{
 		{"until every count is right", b.took.Seconds(), "s"},
 		{"sends of each parent", b.sends, ""},
-		{"slowest new product meanwhile", milliseconds(b.slowestOther), "ms"},
+		{"slowest new product, behind them in the bucket", milliseconds(b.slowestOther), "ms"},
+		{"one more review until it is counted", milliseconds(b.oneMore), "ms"},
+		{"slowest new product meanwhile", milliseconds(b.slowestLater), "ms"},
 		{"peak memory", b.peakMiB, "MiB"},
 	}
 }
