@@ -109,7 +109,7 @@ func (w *work) renotes() bool {
 }
 
 func (b *batch) putNotes(ctx context.Context, works []*work) error {
-	var removed []notes.Ref
+	var removed, unreadable []notes.Ref
 	var replaced, added []notes.Note
 	for _, w := range works {
 		set := func(status notes.Status, had bool, note notes.Note) {
@@ -141,7 +141,12 @@ func (b *batch) putNotes(ctx context.Context, works []*work) error {
 			set(notes.Dead, true, notes.Note{Cause: next.Reason}) // a deleted record's body is not ours to keep
 		case w.newest != nil:
 			set(notes.Dead, unsure || stored.Reason != "", notes.Note{Cause: next.Reason, Body: w.newest.data})
+		case w.asked.replayed:
+			unreadable = append(unreadable, notes.Ref{Status: notes.Dead, Kind: w.kind.Name, ID: w.id})
 		}
+	}
+	if err := b.engine.Notes().FailAgain(ctx, unreadable...); err != nil {
+		return err
 	}
 	if err := b.engine.Notes().Remove(ctx, removed...); err != nil {
 		return err

@@ -167,6 +167,18 @@ func (s *Store) Restate(ctx context.Context, note Note, cause string) error {
 	return s.delete(ctx, outdated)
 }
 
+// FailAgain writes dead letters again as they are, which tells whoever replayed them that they have failed once more.
+func (s *Store) FailAgain(ctx context.Context, refs ...Ref) error {
+	if len(refs) == 0 {
+		return nil
+	}
+	found, err := s.Find(ctx, refs...)
+	for i := 0; err == nil && i < len(found); i++ {
+		err = s.Restate(ctx, found[i], found[i].Cause)
+	}
+	return err
+}
+
 // Clip cuts text to at most n bytes, on a character boundary.
 func Clip(text string, n int) string { return strings.ToValidUTF8(text[:min(len(text), n)], "") }
 
