@@ -34,14 +34,14 @@ linters:
     depguard:
       rules:
         library:
-          files: ["$all", "!**/voting/**", "!**/lfx/**", "!**/cmd/**", "!**/bench/**"]
+          files: ["$all", "!${config-path}/voting/**", "!${config-path}/lfx/**", "!${config-path}/cmd/**", "!${config-path}/bench/**"]
           deny:
             - pkg: github.com/ratchet/ratchet/voting
               desc: the library knows nothing of the services built on it
             - pkg: github.com/ratchet/ratchet/lfx
               desc: the library knows nothing of LFX
         programs:
-          files: ["**/voting/**", "**/lfx/**", "**/examples/**", "**/cmd/**", "!$test"]
+          files: ["${config-path}/voting/**", "${config-path}/lfx/**", "${config-path}/examples/**", "${config-path}/cmd/**", "!$test"]
           deny:
             - pkg: github.com/ratchet/ratchet/internal
               desc: a program uses the public API alone

@@ -26,6 +26,8 @@ import (
 const (
 	queueName = "sync"
 	batchSize = 500
+	// maxHeld bounds the records in hand, each of which takes about 5 KB besides its value and its messages.
+	maxHeld   = 5 * batchSize
 	maxID     = 1000
 	cacheSize = 30_000
 )
@@ -160,7 +162,7 @@ func (s *Syncer) declareQueues() {
 	}
 	var live, background budget
 	s.queue = s.engine.NewQueue(queue.Config{
-		Name: queueName, MaxBatch: batchSize, Abandon: s.abandon,
+		Name: queueName, MaxBatch: batchSize, MaxHeld: maxHeld, Abandon: s.abandon,
 		Tasks: map[string]queue.Task{wakeTask: s.wake, probeTask: s.askAgain},
 		Handle: func(ctx context.Context, items *queue.Batch) {
 			if items.Background {
