@@ -21,14 +21,16 @@ type reading struct {
 	fresh   bool
 	// vouched says that markers were not read, and are to be taken for what the states say.
 	vouched bool
+	// spared says that the markers of deletes were not read: a record whose state is live is removed whatever they say.
+	spared bool
 }
 
 // fetch reads states and markers side by side. It changes nothing in the works.
 func (s *Syncer) fetch(ctx context.Context, works []*work, fresh bool) (*reading, error) {
-	found := &reading{works: works, fresh: fresh || s.env.State.Consistent()}
+	found := &reading{works: works, fresh: fresh || s.env.State.Consistent(), spared: len(works) > blindLimit}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		found.markers, err = s.readMarkers(ctx, works, false)
+		found.markers, err = s.readMarkers(ctx, works, false, found.spares)
 		return err
 	})
 	keys := make([]string, len(works))
@@ -44,6 +46,8 @@ func (s *Syncer) fetch(ctx context.Context, works []*work, fresh bool) (*reading
 	return found, cmp.Or(err, group.Wait())
 }
 
+func (r *reading) spares(w *work) bool { return r.spared && w.asked.onlyDeleted }
+
 func markerKey(w *work) string { return w.kind.Name + "." + w.id }
 
 func (s *Syncer) noMarker() reconcile.Marker {
@@ -53,14 +57,14 @@ func (s *Syncer) noMarker() reconcile.Marker {
 	return reconcile.Unmarked
 }
 
-func (s *Syncer) readMarkers(ctx context.Context, works []*work, fresh bool) ([]reconcile.Marker, error) {
+func (s *Syncer) readMarkers(ctx context.Context, works []*work, fresh bool, skip func(*work) bool) ([]reconcile.Marker, error) {
 	markers := slices.Repeat([]reconcile.Marker{s.noMarker()}, len(works))
 	if s.markers == nil {
 		return markers, nil
 	}
 	keys, at := make([]string, 0, len(works)), make([]int, 0, len(works))
 	for i, w := range works {
-		if validID(w.id) {
+		if validID(w.id) && !skip(w) {
 			keys, at = append(keys, markerKey(w)), append(at, i)
 		}
 	}
@@ -104,13 +108,16 @@ func (s *Syncer) apply(ctx context.Context, found *reading, ticket string) (held
 	}
 	var doubted []*work
 	for i, w := range read {
-		if isHeld[i] {
+		switch spared := s.markers != nil && found.spares(w); {
+		case isHeld[i]:
 			held = append(held, w)
-		} else if !found.vouched && w.doubtsMarker() {
+		case spared && w.prior.Live && !w.prior.Dirty:
+			w.marker = reconcile.MarkedLive
+		case spared, !found.vouched && w.doubtsMarker():
 			doubted = append(doubted, w)
 		}
 	}
-	markers, err := s.readMarkers(ctx, doubted, true)
+	markers, err := s.readMarkers(ctx, doubted, true, func(*work) bool { return false })
 	if err = cmp.Or(err, s.findBusy(ctx, read)); err != nil {
 		return nil, err
 	}

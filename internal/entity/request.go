@@ -8,6 +8,7 @@ import (
 
 	"github.com/ratchet/ratchet/internal/queue"
 	"github.com/ratchet/ratchet/internal/reconcile"
+	"github.com/ratchet/ratchet/internal/store"
 )
 
 // The reasons for a request that entities add to the queue's. With Request.Since, lookups are asked afresh.
@@ -53,7 +54,9 @@ type lateAnswer struct {
 // asked is what an item's messages and requests add up to.
 type asked struct {
 	delivered, redelivered bool
-	force                  reconcile.Force
+	// onlyDeleted says that all it brings is one tombstone.
+	onlyDeleted bool
+	force       reconcile.Force
 	// resendBefore limits a resync to the sinks that were last sent the record before then.
 	resendBefore reconcile.Time
 	// askAfter is how old a lookup's answer may be.
@@ -78,6 +81,7 @@ type asked struct {
 
 func askedOf(item *queue.Item, now reconcile.Time) asked {
 	a := asked{delivered: len(item.Deliveries) > 0, onlyAudit: len(item.Deliveries) == 0}
+	a.onlyDeleted = len(item.Deliveries) == 1 && len(item.Requests) == 0 && store.IsTombstone(item.Deliveries[0].Header)
 	a.onlyRegrouped = !a.delivered && len(item.Requests) > 0
 	a.redelivered = slices.ContainsFunc(item.Deliveries, func(d queue.Delivery) bool { return d.Deliveries > 1 })
 	for _, r := range item.Requests {
