@@ -17,7 +17,8 @@ const maxDepth = 8
 // capped is a request whose sends count against the sinks' caps.
 type capped struct {
 	queue.Request
-	sinks []*entity.Sink
+	sinks    []*entity.Sink
+	unlinked bool
 }
 
 // examine builds records, and asks the sync for what they need. states is nil if they have not been read.
@@ -38,7 +39,7 @@ func (w *walk) examine(ctx context.Context, keys []string, states []store.Entry)
 				parents, children = append(parents, v.ParentBehind), append(children, v.Key)
 			} else if w.judge(v) {
 				request.Key = v.Key
-				limited = append(limited, capped{request, w.cappedSinks(v)})
+				limited = append(limited, capped{request, w.cappedSinks(v), v.Unlinked})
 			}
 		}); err != nil {
 			return err
@@ -121,6 +122,9 @@ func (w *walk) ask(ctx context.Context, requests []capped) error {
 		now := time.Now()
 		if !w.Paced && slices.ContainsFunc(r.sinks, func(sink *entity.Sink) bool { return w.limits[sink].TokensAt(now) < 1 }) {
 			w.Deferred++
+			if r.unlinked {
+				w.requests = append(w.requests, queue.Request{Key: r.Key, Reason: entity.Link})
+			}
 			continue
 		}
 		wait := w.pace.ReserveN(now, 1).DelayFrom(now)

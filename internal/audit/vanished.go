@@ -148,7 +148,14 @@ func (w *walk) judgeRemovals(ctx context.Context) (out removalOutcome, err error
 	}
 	// Once held they stay so, even if a refill of the bucket brings their number down.
 	mass := count > threshold || count > 0 && w.before.Vanished.Mass
-	out.again = !mass && count > 0 && !w.position.Expires && w.Cause != Unfinished && w.Live > w.Present+threshold
+	if !mass && count > 0 {
+		now, err := w.syncer.Reader().Position(ctx)
+		if err != nil {
+			return out, err
+		}
+		recount := w.Cause == Unfinished && !w.Paced
+		out.again = !now.Created.Equal(w.position.Created) || !w.position.Expires && !recount && w.Live > w.Present+threshold
+	}
 	groups := []Group{Expired}
 	if mass {
 		held += count

@@ -45,8 +45,11 @@ func (d *draft) assignSinks(ctx context.Context, p *plan) error {
 		switch p.Action {
 		case reconcile.Keep:
 			s.assigned = reconcile.Leave(s.situation.Held, s.situation.Busy, p.in.Result == reconcile.Blocked)
+			if p.in.Result == reconcile.Blocked && (d.asked.force >= reconcile.Repair || s.assigned.Version < d.asked.resendBefore) {
+				s.assigned.Print = 0 // so that it is sent once it can be built
+			}
 		case reconcile.Put:
-			err = d.wantBuilt(ctx, p, &s)
+			err = d.wantPut(ctx, p, &s)
 		case reconcile.Remove:
 			d.wantRemoved(p, &s, removal.messagesFor(to.original))
 		}
@@ -96,9 +99,25 @@ func (d *draft) situation(p *plan, to destination) reconcile.Situation {
 	return reconcile.Situation{
 		Held: held, Batch: to.batches, Adopt: p.Adopt && !to.batches, Busy: slices.Contains(d.busy, to.key),
 		Resend: p.Resend || p.Action == reconcile.Put && held.Version < d.asked.resendBefore,
-		Replay: d.asked.force >= reconcile.Replay, Urgent: p.revokes || p.Withdraws,
-		Now: d.now, Settle: d.planner.config.Settle,
+		Replay: d.asked.force >= reconcile.Replay,
+		Urgent: p.revokes || p.Withdraws || p.Action == reconcile.Remove && held.Revision != 0 && !held.Gone,
+		Now:    d.now, Settle: d.planner.config.Settle,
 	}
+}
+
+// wantPut wants the record as it is built, unless the sink must first lose a version that is revoked.
+func (d *draft) wantPut(ctx context.Context, p *plan, s *sinkPlan) error {
+	if s.situation.Held.Withdraw {
+		removal := d.newBuilder(p.in.Created())
+		if err := removal.remove(); err != nil {
+			return err
+		}
+		if messages := removal.messagesFor(s.original); s.batches || len(messages) > 0 {
+			d.wantRemoved(p, s, messages)
+			return nil
+		}
+	}
+	return d.wantBuilt(ctx, p, s)
 }
 
 // wantBuilt compares what the sink confirmed with the record as it would have been built then. If they differ,

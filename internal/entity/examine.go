@@ -32,6 +32,8 @@ type Verdict struct {
 	Sends []*Sink
 	// Unavailable says that it is live, and that no good revision of it can be had.
 	Unavailable bool
+	// Unlinked says that it has parents, and no state yet.
+	Unlinked bool
 }
 
 // Examine is Inspect for the audit: it tries request on each key, and is as cheap as can be for one that is in step.
@@ -52,6 +54,7 @@ func (s *Syncer) Examine(ctx context.Context, keys []string, states []store.Entr
 		v = Verdict{
 			Key: w.key, Kind: w.kind, ID: w.id, State: &w.stored, Seq: w.seq, Written: w.written, Held: held, Askable: validID(w.id),
 			ParentBehind: w.parentBehind, Finding: w.finding, Sends: v.Sends[:0], Unavailable: w.in.Result == reconcile.Unavailable && w.Next.Live,
+			Unlinked: w.seq == 0 && len(w.parents) > 0,
 		}
 		if w.newest != nil {
 			v.Newest = w.newest.Revision

@@ -36,6 +36,8 @@ const (
 	// Unstable is Rebuilt for a record that was sent for that reason already, and Contested while builds differ.
 	Unstable
 	Contested
+	// Deferred says that the audit will send the record later.
+	Deferred
 	findings
 )
 

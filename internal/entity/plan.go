@@ -70,6 +70,9 @@ func (d *draft) plan(ctx context.Context) (*plan, error) {
 		return nil, err
 	}
 	p.finding = d.classify(p)
+	if d.asked.onlyLink && p.finding != Revoked {
+		return d.link(p), nil
+	}
 	if d.asked.onlyAudit && !d.planner.dry && p.finding.spared() {
 		return d.leaveAlone(p.finding), nil
 	}
@@ -80,7 +83,8 @@ func (d *draft) newPlan() *plan {
 	p := &plan{in: reconcile.Input{Prior: &d.prior, Marker: d.marker, Force: d.asked.force, Now: d.now, Lost: d.lost, Abandoned: d.abandoned}}
 	if d.newest != nil {
 		p.in.Newest = d.newest.Revision
-		p.in.Lost = d.lost || d.prior.Sent == 0 && time.Unix(0, d.newest.Written).Before(d.notice.Lost)
+		first := cmp.Or(d.prior.Seen.Written, d.newest.Written)
+		p.in.Lost = d.lost || d.prior.Sent == 0 && time.Unix(0, min(first, d.newest.Written)).Before(d.notice.Lost)
 	}
 	p.in.Unaccounted = p.in.Lost || d.prior.Sent.Std().Before(d.notice.Lost) && (d.prior.Sent != 0 || d.notice.Healing)
 	if d.prior.Seen.Number == 0 && d.marker != reconcile.Unmarked {
@@ -94,6 +98,15 @@ func (d *draft) leaveAlone(finding Finding) *plan {
 	p := d.newPlan()
 	p.finding, p.foreign, p.Next = finding, d.prior.Sinks, d.prior
 	d.planMembership(p, d.prior.Child)
+	return p
+}
+
+// link returns the plan that only ties a record without a state to the parents of its build.
+func (d *draft) link(built *plan) *plan {
+	p := d.leaveAlone(Deferred)
+	if d.basisUnknown() && len(p.Next.Needs) == 0 {
+		p.Next.Needs, p.parents = liveParents(built.in.Needs), built.parents
+	}
 	return p
 }
 
@@ -113,6 +126,8 @@ func (d *draft) buildNewestGood(ctx context.Context, p *plan) error {
 		}
 		if err == nil {
 			err = d.build(ctx, p, r)
+		} else if d.isParent() && !retry.IsPermanent(err) {
+			d.shareUnbuilt(r)
 		}
 		switch {
 		case premature(err):
@@ -125,6 +140,9 @@ func (d *draft) buildNewestGood(ctx context.Context, p *plan) error {
 			return errNoHistory
 		case i == 0:
 			in.Malformed = reason(err)
+			if p.builder != nil && d.basisUnknown() {
+				in.Needs = liveParents(p.builder.needs)
+			}
 		}
 		p.builder, d.shared = nil, ""
 	}
@@ -158,6 +176,15 @@ func (d *draft) build(ctx context.Context, p *plan, r *revision) (err error) {
 		return errBadID
 	}
 	return err
+}
+
+// shareUnbuilt finds what a parent shares although its Build is too slow, since that may revoke its children.
+func (d *draft) shareUnbuilt(r *revision) {
+	if record, err := r.decode(d.kind); err == nil {
+		if shared, err := d.planner.shareOf(record); err == nil {
+			d.shared = shared
+		}
+	}
 }
 
 // buildAs builds the decoded record as created or as updated, once.
@@ -224,6 +251,9 @@ func (d *draft) decide(ctx context.Context, p *plan) (err error) {
 	}
 	p.revokes = p.revokes || p.in.Revoked
 	p.Decision = reconcile.Decide(&p.in)
+	if len(p.Next.Needs) == 0 && p.Action == reconcile.Keep && d.basisUnknown() && p.in.MayBeLive() {
+		p.Next.Needs = liveParents(p.in.Needs) // so that a change to one of them can still revoke it
+	}
 	if err := d.assignSinks(ctx, p); premature(err) {
 		return err
 	} else if err != nil {
@@ -253,7 +283,7 @@ func (d *draft) revoked(p *plan) (revoked bool, _ error) {
 		return false, nil
 	}
 	needs := d.prior.Needs
-	if len(needs) == 0 {
+	if len(needs) == 0 && d.basisUnknown() {
 		needs = p.in.Needs // no state says what it was built from, so go by the parents that this build got to
 	}
 	for _, n := range needs {
@@ -283,7 +313,14 @@ func (d *draft) revoked(p *plan) (revoked bool, _ error) {
 }
 
 func (d *draft) sharesUnknown(p *plan) bool {
-	return len(d.prior.Needs) == 0 || d.prior.Interrupted || p.in.Unaccounted
+	return d.basisUnknown() || d.prior.Interrupted || p.in.Unaccounted
+}
+
+// basisUnknown reports whether no state says what the sinks' version of the record was built from.
+func (d *draft) basisUnknown() bool { return d.prior.Built().Number == 0 }
+
+func liveParents(needs []reconcile.Need) []reconcile.Need {
+	return slices.DeleteFunc(slices.Clone(needs), func(n reconcile.Need) bool { return n.Lookup || n.Missing })
 }
 
 // narrowed reports, for a record that was built, whether it replaces a version that its parents revoke.

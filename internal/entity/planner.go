@@ -121,7 +121,7 @@ func (p *planner) planAll(ctx context.Context, works []*work) error {
 // attemptAll calls the user's functions for each work. One that takes too long is tried again without Decode and Build.
 func (p *planner) attemptAll(ctx context.Context, works []*work) []*attempt {
 	limit := batchPatience
-	if p.backlog != nil && p.backlog.slow {
+	if p.dry || p.backlog != nil && p.backlog.slow {
 		limit = buildTimeout
 	}
 	destinations, notice, now := p.destinations(), p.notice.Load(), reconcile.At(time.Now())
@@ -132,6 +132,9 @@ func (p *planner) attemptAll(ctx context.Context, works []*work) []*attempt {
 			if _, stuck := p.stuck.Load(stuckCall{w.key, w.newest.Revision}); stuck {
 				w.failure = slowBuild(true, errors.New("its last call has not returned: Build must end when its context does"))
 			}
+		}
+		if w.failure == nil && p.dry && w.prior.Blocked.Kind == reconcile.BuildIsSlow {
+			w.failure = slowBuild(false, fmt.Errorf("it took longer than %s", batchPatience)) // its backlog is trying it
 		}
 		drafts[i] = draft{facts: w.facts, planner: p, destinations: destinations, notice: notice, now: now}
 	}

@@ -29,6 +29,9 @@ const (
 	// Relink is Mend for a record that lacks its edge to the need named in Data.
 	Relink queue.Reason = "relink"
 
+	// Link stores only the edges of a record that has no state, so that its parents can revoke it before Mend gets to it.
+	Link queue.Reason = "link"
+
 	// woken says that the need named in Data has changed, and that the record's edge to it is about to be deleted.
 	woken queue.Reason = "wake"
 	// reshare stores a parent's share again: a child has found it missing or behind for too long.
@@ -63,6 +66,8 @@ type asked struct {
 	askAfter reconcile.Time
 	// onlyAudit says that nobody but the audit asks.
 	onlyAudit bool
+	// onlyLink says that it asks for nothing but Link.
+	onlyLink bool
 	// recovered says that a batch with this key lost its ticket.
 	recovered         bool
 	replayed, reshare bool
@@ -83,6 +88,7 @@ func askedOf(item *queue.Item, now reconcile.Time) asked {
 	a := asked{delivered: len(item.Deliveries) > 0, onlyAudit: len(item.Deliveries) == 0}
 	a.onlyDeleted = len(item.Deliveries) == 1 && len(item.Requests) == 0 && store.IsTombstone(item.Deliveries[0].Header)
 	a.onlyRegrouped = !a.delivered && len(item.Requests) > 0
+	a.onlyLink = a.onlyRegrouped
 	a.redelivered = slices.ContainsFunc(item.Deliveries, func(d queue.Delivery) bool { return d.Deliveries > 1 })
 	for _, r := range item.Requests {
 		a.add(r, now)
@@ -92,7 +98,8 @@ func askedOf(item *queue.Item, now reconcile.Time) asked {
 
 func (a *asked) add(r queue.Request, now reconcile.Time) {
 	a.postponed, a.askAfter = max(a.postponed, r.Attempt), max(a.askAfter, min(reconcile.Time(r.Since), now))
-	a.onlyAudit = a.onlyAudit && slices.Contains([]queue.Reason{Mend, MendResync, Requeue, Relink, rejoin}, r.Reason)
+	a.onlyAudit = a.onlyAudit && slices.Contains([]queue.Reason{Mend, MendResync, Requeue, Relink, Link, rejoin}, r.Reason)
+	a.onlyLink = a.onlyLink && r.Reason == Link
 	a.onlyRegrouped = a.onlyRegrouped && r.Reason == regroup
 	switch r.Reason {
 	case queue.Replay:

@@ -238,6 +238,7 @@ func (m *send) resolve(now reconcile.Time) reconcile.Holding {
 	s, answer := m.sink, m.answer
 	s.situation.Now, s.situation.Queues = now, s.situation.Queues || answer.Outcome == reconcile.Queued
 	answer.Doubtful = answer.Doubtful || m.applied && answer.Outcome > reconcile.Queued
+	answer.Alone = answer.Outcome == reconcile.Failed && !s.line.Report().Failing
 	if conflict, ok := errors.AsType[deliver.ConflictError](m.err); ok {
 		answer.Stored = reconcile.Time(conflict.Stored) //nolint:gosec // VersionConflict has checked it
 	}

@@ -45,6 +45,7 @@ type item struct {
 type version struct {
 	// document may change an item's, or fail its build. An empty one is sent to no sink.
 	document func(ctx context.Context, b *ratchet.Builder, text string) (string, error)
+	seller   func(context.Context, seller) error
 	revokes  func(old, now seller) bool
 	lookup   func(key string) error
 	// extra is a further sink.
@@ -102,7 +103,12 @@ func (s *shop) declareOn(js jetstream.JetStream, v version) deployed {
 	var sellers *ratchet.Parent[seller]
 	sellers = ratchet.SyncParent(engine, ratchet.Entity[seller]{
 		Name: "seller", Prefix: "seller.", Remove: func(b *ratchet.Builder) error { return send(b, "seller", gone) },
-		Build: func(_ context.Context, b *ratchet.Builder, record seller) error {
+		Build: func(ctx context.Context, b *ratchet.Builder, record seller) error {
+			if v.seller != nil {
+				if err := v.seller(ctx, record); err != nil {
+					return err
+				}
+			}
 			if record.Owner != "" {
 				if err := sellers.Require(b, record.Owner); err != nil {
 					return err

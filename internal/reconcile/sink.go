@@ -52,6 +52,8 @@ type Holding struct {
 type Debt struct {
 	// Urgent says that it is owed a removal or a revocation.
 	Urgent bool `json:"u,omitempty"`
+	// Withdraw says that it would not take a revocation, and so is owed the record's removal first.
+	Withdraw bool `json:"w,omitempty"`
 	// Tried is the fingerprint of the last send that failed, Attempts how often it has, and Due when to try again.
 	Tried    Print `json:"x,omitempty"`
 	Attempts int   `json:"a,omitempty"`
@@ -152,13 +154,14 @@ func Assign(s *Situation) (Holding, Step) {
 		return Holding{}, Nothing
 	}
 	unchanged := h.Tried == want.Print && !s.Replay && !s.Resend
-	if unchanged && (h.Status == Refused || h.Status == Owed && h.Due > s.Now) {
+	revokes := s.Urgent && !h.Gone && want.Print != Absent
+	if unchanged && (h.Status == Refused && !revokes || h.Status == Owed && h.Due > s.Now) {
 		return h, Nothing
 	}
 	if s.Resend {
 		h.Print = 0
 	}
-	debt := Debt{Urgent: s.Urgent || h.Urgent, Above: h.Above}
+	debt := Debt{Urgent: s.Urgent || h.Urgent, Withdraw: h.Withdraw && want.Print == Absent, Above: h.Above}
 	if unchanged {
 		debt.Tried, debt.Attempts = h.Tried, h.Attempts
 	}
@@ -200,6 +203,8 @@ type Answer struct {
 	Version Time
 	// Doubtful says that an earlier try of this send failed, or that only some of its messages were applied.
 	Doubtful bool
+	// Alone says that the sink takes other records.
+	Alone bool
 	// Reason goes with Rejected, Stored with Conflict, and Ticket with Pending.
 	Reason string
 	Stored Time
@@ -240,6 +245,21 @@ func Resolve(s *Situation, owed Holding, a Answer) Holding {
 	case Pending:
 		h.Status, h.Ticket = Sending, a.Ticket
 	case Untried, Unreachable:
+	}
+	return withdrawing(s, owed, h, a)
+}
+
+// revocationTries is how often a sink that takes other records may fail a revocation.
+const revocationTries = 3
+
+// withdrawing has a record removed from a sink that will not take its revocation, and then tried once more.
+func withdrawing(s *Situation, owed, h Holding, a Answer) Holding {
+	spurned := a.Outcome == Rejected || a.Outcome == Failed && a.Alone && h.Attempts >= revocationTries
+	switch {
+	case owed.Withdraw && h.Status == InStep:
+		h.Status = Owed
+	case spurned && owed.Urgent && s.Want.Print != Absent && !h.Gone && !s.Held.Withdraw:
+		h.Status, h.Debt = Owed, Debt{Urgent: true, Withdraw: true}
 	}
 	return h
 }
