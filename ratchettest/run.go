@@ -23,8 +23,8 @@ func Run(t testing.TB, run func(context.Context) error) (stop func()) {
 			if err != nil {
 				t.Errorf("ratchettest: run returned: %v", err)
 			}
-		case <-time.After(patience):
-			t.Errorf("ratchettest: still running %s after its context ended", patience)
+		case <-time.After(patience()):
+			t.Errorf("ratchettest: still running %s after its context ended", patience())
 		}
 	})
 	t.Cleanup(stop)

@@ -95,7 +95,7 @@ func (s *Server) Bucket(name string, history uint8) jetstream.KeyValue {
 // Stream creates a stream that keeps the messages of these subjects, on a connection of its own.
 func (s *Server) Stream(name string, subjects ...string) jetstream.Stream {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), patience())
 	defer cancel()
 	stream, err := s.Connect().CreateStream(ctx, jetstream.StreamConfig{Name: name, Subjects: subjects})
 	must(s.t, err)
@@ -134,7 +134,7 @@ func connect(t testing.TB, url string, opts []nats.Option) jetstream.JetStream {
 
 func bucket(t testing.TB, js jetstream.JetStream, cfg jetstream.KeyValueConfig) jetstream.KeyValue {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), patience())
 	defer cancel()
 	kv, err := js.CreateKeyValue(ctx, cfg)
 	must(t, err)

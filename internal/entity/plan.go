@@ -61,7 +61,7 @@ type draft struct {
 }
 
 func (d *draft) plan(ctx context.Context) (*plan, error) {
-	defer func() { d.record = nil }() // the plan keeps the draft for as long as a sink takes
+	defer func() { d.record, d.builds = nil, [2]*Builder{} }() // any one plan keeps all drafts of its round alive
 	p := d.newPlan()
 	if err := d.buildNewestGood(ctx, p); err != nil {
 		return nil, err

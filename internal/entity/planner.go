@@ -147,6 +147,9 @@ func (p *planner) attemptAll(ctx context.Context, works []*work) []*attempt {
 			made, err = &plan{parentBehind: behind.key}, nil
 		}
 		if err == nil && ctx.Err() == nil {
+			if p.budget.built.Load() > maxBuilt {
+				return &attempt{err: errNoBudget} // slow calls run side by side, and all passed the first check
+			}
 			p.budget.built.Add(int64(made.bytes))
 		}
 		return &attempt{made, err}

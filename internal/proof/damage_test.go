@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"syscall"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/ratchet/ratchet"
 	"github.com/ratchet/ratchet/internal/audit"
+	"github.com/ratchet/ratchet/internal/retry"
 	"github.com/ratchet/ratchet/internal/store"
 	"github.com/ratchet/ratchet/internal/wire"
 	"github.com/ratchet/ratchet/ratchettest"
@@ -129,6 +131,20 @@ func (w *world) awaitPass() (pass audit.Pass) {
 		return errors.Join(err, fmt.Errorf("no pass has ended: %+v", ledger.Passes))
 	})
 	return pass
+}
+
+// capRests keeps the audit's rests short until the test ends. They grow with the load on the machine.
+func (w *world) capRests() {
+	const longest = 5 * time.Second
+	var watching sync.WaitGroup
+	w.t.Cleanup(watching.Wait)
+	watching.Go(func() {
+		for retry.Sleep(w.t.Context(), time.Second) {
+			if ledger, err := w.ledger(); err == nil && len(ledger.Passes) == 0 && ledger.Last != nil && time.Since(ledger.Last.Ended) > longest {
+				_ = w.bringPassForward() // the next look tries again
+			}
+		}
+	})
 }
 
 func (w *world) bringPassForward() error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -203,12 +204,15 @@ func TestSmallRecordsThatBuildLargeMessagesStayWithinTheBudget(t *testing.T) {
 	}
 	before := weigh()
 	var builds, peak, sent atomic.Int64
+	var weighing sync.Mutex
 	engine, err := ratchet.New(s.js, ratchet.Config{Name: program, Bucket: sourceBucket})
 	s.must(err)
 	sink := ratchet.NewSink(engine, "sink", func(context.Context, ratchet.Message) error { sent.Add(1); return nil })
 	ratchet.Sync(engine, ratchet.Entity[item]{
 		Name: "item", Prefix: "item.", Remove: func(*ratchet.Builder) error { return nil },
 		Build: func(_ context.Context, b *ratchet.Builder, _ item) error {
+			weighing.Lock() // what is allocated during a collection counts as live
+			defer weighing.Unlock()
 			if builds.Add(1)%100 == 0 {
 				peak.Store(max(peak.Load(), weigh()-before))
 			}

@@ -23,6 +23,8 @@ type shop struct {
 	// search is a batch sink, and feed a function sink.
 	search, feed *memoryStore
 
+	hurrying sync.Once
+
 	regionsMu sync.Mutex
 	regions   map[string]string
 }
@@ -156,6 +158,9 @@ func (s *shop) run(v version) deployed {
 	d := s.declare(v)
 	d.stop = ratchettest.Run(s.t, d.engine.Run)
 	ratchettest.Eventually(s.t, d.engine.Ready)
+	if d.engine.Config().Lease == shortLease {
+		s.hurrying.Do(s.capRests)
+	}
 	return d
 }
 
