@@ -64,6 +64,9 @@ func (d *draft) assignSinks(ctx context.Context, p *plan) error {
 			p.bytes += len(m.Data)
 		}
 	}
+	if p.builder != nil {
+		p.bytes = max(p.bytes, p.builder.bytes) // it keeps its messages even if no sink needs them
+	}
 	p.foreign = d.foreignHoldings(p)
 	return nil
 }

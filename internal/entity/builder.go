@@ -34,6 +34,7 @@ type Builder struct {
 	readChildren bool
 
 	sends    []addressed
+	bytes    int
 	warnings []warning
 	needs    []reconcile.Need
 	inputs   reconcile.Inputs
@@ -111,6 +112,7 @@ func (b *Builder) Send(to *Sink, m deliver.Message) {
 		_ = b.Fail(retry.Permanent(errors.New(problem)))
 		return
 	}
+	b.bytes += len(m.Data)
 	for i := range b.sends {
 		if b.sends[i].sink == to {
 			b.sends[i].messages = append(b.sends[i].messages, m)

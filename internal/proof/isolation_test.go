@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/nats-io/nats.go"
 
@@ -196,27 +198,24 @@ func TestSmallRecordsThatBuildLargeMessagesStayWithinTheBudget(t *testing.T) {
 	const records, each = 600, 512 << 10
 	keys := series("item.i", records)
 	put(s, item{Text: "t"}, keys...)
-	weigh := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
-	before := weigh()
-	var builds, peak, sent atomic.Int64
-	var weighing sync.Mutex
+	var mu sync.Mutex
+	var built []weak.Pointer[[each]byte]
+	var peak, sent atomic.Int64
 	engine, err := ratchet.New(s.js, ratchet.Config{Name: program, Bucket: sourceBucket})
 	s.must(err)
 	sink := ratchet.NewSink(engine, "sink", func(context.Context, ratchet.Message) error { sent.Add(1); return nil })
 	ratchet.Sync(engine, ratchet.Entity[item]{
 		Name: "item", Prefix: "item.", Remove: func(*ratchet.Builder) error { return nil },
 		Build: func(_ context.Context, b *ratchet.Builder, _ item) error {
-			weighing.Lock() // what is allocated during a collection counts as live
-			defer weighing.Unlock()
-			if builds.Add(1)%100 == 0 {
-				peak.Store(max(peak.Load(), weigh()-before))
+			mu.Lock()
+			defer mu.Unlock()
+			data := new([each]byte)
+			b.Send(sink, ratchet.Message{Data: data[:]})
+			if built = append(built, weak.Make(data)); len(built)%100 == 0 {
+				runtime.GC()
+				held := slices.DeleteFunc(slices.Clone(built), func(p weak.Pointer[[each]byte]) bool { return p.Value() == nil })
+				peak.Store(max(peak.Load(), int64(len(held)*each)))
 			}
-			b.Send(sink, ratchet.Message{Data: make([]byte, each)})
 			return nil
 		},
 	})
