@@ -68,6 +68,7 @@ func TestVerifyAgainstRealStores(t *testing.T) {
 		var status int
 		ratchettest.Until(t, "nothing is in flight", func() bool {
 			stores.document("POST", "/_refresh", nil)
+			report.Drift = nil // or a second try keeps fields of the first
 			var stdout, stderr string
 			if stdout, stderr, status = command(t, environ, append([]string{"verify", "--json"}, args...)...); json.Unmarshal([]byte(stdout), &report) != nil {
 				t.Fatalf("verify printed %s%s", stdout, stderr)
