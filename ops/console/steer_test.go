@@ -40,6 +40,9 @@ func (c *onCall) vanished() {
 	source, err := c.JS.Stream(c.ctx, "KV_shop")
 	c.Must(err)
 	c.Must(source.Purge(c.ctx))
+	jobs, err := c.JS.Stream(c.ctx, "RATCHET_JOBS_shop")
+	c.Must(err)
+	c.Must(jobs.Purge(c.ctx)) // starts a pass: the rest before a routine one grows with the machine's load
 	c.visit("/")
 	c.shows("#findings", "1,100 records vanished")
 	c.inspect("overview-vanished")
