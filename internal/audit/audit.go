@@ -107,8 +107,13 @@ func (a *Auditor) poll(ctx context.Context) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.ledger, a.fleet = ledger, fleet
+	var audited time.Time
+	if ledger.Last != nil {
+		audited = ledger.Last.Ended
+	}
 	a.syncer.Notify(&entity.Notice{
-		Read: read, Lost: ledger.Lost, Healing: ledger.Last == nil || ledger.Last.Began.Before(ledger.Lost) || ledger.Last.Deferred > 0,
+		Audited: audited,
+		Read:    read, Lost: ledger.Lost, Healing: ledger.Last == nil || ledger.Last.Began.Before(ledger.Lost) || ledger.Last.Deferred > 0,
 		Collected: ledger.Floor.Revision, Incarnation: ledger.Floor.Incarnation,
 		Forgotten: ledger.Forgotten, ForgottenKeys: ledger.ForgottenKeys,
 		Mixed: fleet.mixed, Deployed: fleet.deployed, Destinations: fleet.destinations,

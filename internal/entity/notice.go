@@ -15,6 +15,8 @@ type Notice struct {
 	Lost time.Time
 	// Healing says that no pass has been through all records since then.
 	Healing bool
+	// Audited is when the last whole pass ended. It has left to the consumer what that had yet to deliver.
+	Audited time.Time
 	// Collected is the time of the newest revision whose state may have been collected,
 	// and Incarnation is above every one that a collected state has used.
 	Collected   time.Time

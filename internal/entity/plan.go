@@ -86,7 +86,8 @@ func (d *draft) newPlan() *plan {
 		first := cmp.Or(d.prior.Seen.Written, d.newest.Written)
 		p.in.Lost = d.lost || d.prior.Sent == 0 && time.Unix(0, min(first, d.newest.Written)).Before(d.notice.Lost)
 	}
-	p.in.Unaccounted = p.in.Lost || d.prior.Sent.Std().Before(d.notice.Lost) && (d.prior.Sent != 0 || d.notice.Healing)
+	skipped := d.newest != nil && d.prior.Seen.Number == 0 && time.Unix(0, d.newest.Written).Before(d.notice.Audited)
+	p.in.Unaccounted = p.in.Lost || d.prior.Sent.Std().Before(d.notice.Lost) && (d.prior.Sent != 0 || d.notice.Healing || skipped)
 	if d.prior.Seen.Number == 0 && d.marker != reconcile.Unmarked {
 		d.prior.Incarnation = d.notice.Incarnation // it may have had a state
 	}
